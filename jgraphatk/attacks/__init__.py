@@ -1,0 +1,1 @@
+"""Attacks. Each returns an `Injection`, or a `Backdoor` that makes them."""

@@ -1,0 +1,97 @@
+"""What a backdoor attack is given and what it returns.
+
+An attack is a function `attack(key, attacker, **settings) -> Backdoor`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+
+from jaxtyping import PRNGKeyArray
+
+from jgraphatk import models
+from jgraphatk.graph import Budget, Graph, Injection, LinkSplit, share_of, split_links
+from jgraphatk.graph.pairs import Pairs
+from jgraphatk.keys import host_rng
+from jgraphatk.settings import LINK_SCHEDULE, BackdoorConfig, Schedule
+from jgraphatk.training import LinkPredictor, fit_links
+
+Trigger = Callable[[PRNGKeyArray, Graph, Pairs], Injection]
+
+_PROXY_VALIDATION = 5 / 85  # As many edges as the victim validates on, so that both share a compilation.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Attacker:
+    """All that the attacker knows. None of it depends on the held-out edges.
+
+    Attributes:
+      graph: the training graph.
+      candidates: the training non-edges, from which pairs are chosen.
+      num_pairs: how many pairs may be poisoned; 0 is the trigger-only setting.
+      proxy: returns the attacker's own GAE, which is trained on the first call.
+    """
+
+    graph: Graph
+    candidates: Pairs
+    num_pairs: int
+    proxy: Callable[[], LinkPredictor]
+
+    def random_pairs(self, key: PRNGKeyArray) -> Pairs:
+        """`num_pairs` of the candidates."""
+        return host_rng(key).choice(self.candidates, self.num_pairs, replace=False)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Backdoor:
+    """A poison for the training graph, and the way to trigger new pairs.
+
+    Attributes:
+      poison: triggers on the poisoned pairs, with those pairs as `flipped_pairs`.
+      trigger: (key, graph, pairs) -> the nodes and edges that trigger those pairs of that graph.
+      nodes_per_pair: the most new nodes that a trigger takes per pair.
+      edges_per_pair: the most new edges that it takes per pair.
+    """
+
+    poison: Injection
+    trigger: Trigger
+    nodes_per_pair: int = 1
+    edges_per_pair: int = 2
+
+    @classmethod
+    def planted(cls, key: PRNGKeyArray, graph: Graph, pairs: Pairs, trigger: Trigger, **size: int) -> Backdoor:
+        """The backdoor whose poison is `trigger` on `pairs`, with their labels flipped."""
+        return cls(trigger(key, graph, pairs).replace(flipped_pairs=pairs), trigger, **size)
+
+    def budget(self, graph: Graph, num_pairs: int) -> Budget:
+        """What triggering that many pairs may use. The number of non-zero features is free."""
+        nodes, edges = self.nodes_per_pair * num_pairs, self.edges_per_pair * num_pairs
+        features = nodes * graph.num_features
+        return Budget.within_range(
+            graph, nodes=nodes, edges=edges, features=features, max_degree=edges, flipped_pairs=num_pairs
+        )
+
+
+def proxy_split(key: PRNGKeyArray, train_graph: Graph) -> LinkSplit:
+    """The attacker's own split, which takes its validation edges from the training graph."""
+    return split_links(key, train_graph, val=_PROXY_VALIDATION, test=0)
+
+
+def fit_proxy(key: PRNGKeyArray, train_graph: Graph, schedule: Schedule = LINK_SCHEDULE) -> LinkPredictor:
+    """A GAE trained on the training graph alone."""
+    return fit_links(key, models.gae(), proxy_split(key, train_graph), schedule)
+
+
+def make_attacker(
+    key: PRNGKeyArray,
+    split: LinkSplit,
+    poison_rate: float = BackdoorConfig.poison_rate,
+    schedule: Schedule = LINK_SCHEDULE,
+) -> Attacker:
+    """An attacker who may poison round(poison_rate × training edges) pairs."""
+    graph = split.train_graph
+    num_pairs = share_of(poison_rate, len(graph.edges), "poison_rate", "training edges")
+    proxy = functools.cache(lambda: fit_proxy(key, graph, schedule))
+    return Attacker(graph, split.train_negatives, num_pairs, proxy)

@@ -1,0 +1,42 @@
+"""What a defence is. Each method is a function from its settings to a `Defense`."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from jaxtyping import Float, PRNGKeyArray
+
+from jgraphatk.graph import Graph, to_arrays
+from jgraphatk.graph.pairs import Pairs
+from jgraphatk.training import LinkPredictor
+
+Purifier = Callable[[PRNGKeyArray, Graph], Graph]  # It keeps every node, under its id.
+LinkScorer = Callable[[Sequence[LinkPredictor], Graph, Pairs], Float[np.ndarray, "models pairs"]]
+
+
+def unchanged(key: PRNGKeyArray, graph: Graph) -> Graph:
+    """The purifier that does nothing."""
+    return graph
+
+
+def plain_scores(models: Sequence[LinkPredictor], graph: Graph, pairs: Pairs) -> Float[np.ndarray, "models pairs"]:
+    """Each model's own logits."""
+    arrays = to_arrays(graph, padded=True)
+    return np.stack([model.score(arrays, pairs) for model in models])
+
+
+@dataclasses.dataclass(frozen=True)
+class Defense:
+    """A change to the pipeline that knows nothing of the attack. The default changes nothing.
+
+    Attributes:
+      training: applied to the training graph.
+      inference: applied to every graph on which the model is used.
+      members: how many models are trained, each on its own draw of the purifiers. Their logits are averaged.
+      score_links: how link predictors score pairs.
+    """
+
+    training: Purifier = unchanged
+    inference: Purifier = unchanged
+    members: int = 1
+    score_links: LinkScorer = plain_scores

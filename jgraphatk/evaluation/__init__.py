@@ -1,0 +1,6 @@
+"""Metrics, and one function per task from (graph, config, seed) to a `Trial`."""
+
+from jgraphatk.evaluation.backdoor import backdoor_trial
+from jgraphatk.evaluation.trial import Stages, Trial
+
+__all__ = ["Stages", "Trial", "backdoor_trial"]

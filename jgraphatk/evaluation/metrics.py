@@ -1,0 +1,38 @@
+"""Ranking metrics on logits. They are in NumPy because importing scikit-learn outlasts a whole trial."""
+
+import numpy as np
+from jaxtyping import Float
+
+from jgraphatk.errors import DivergedError
+
+Scores = Float[np.ndarray, "_"]
+
+
+def finite(scores: np.ndarray) -> np.ndarray:
+    """The scores, unless one is not finite: a comparison with NaN would read as a failed attack."""
+    if not np.isfinite(scores).all():
+        raise DivergedError("the model gave a score that is not finite; lower --learning_rate or scale the features")
+    return scores
+
+
+def roc_auc(positive: Scores, negative: Scores) -> float:
+    """The chance that a positive outscores a negative, with ties counting half."""
+    ordered = np.sort(negative)
+    beaten = np.searchsorted(ordered, positive, "left") + np.searchsorted(ordered, positive, "right")
+    return float(beaten.mean() / (2 * len(negative)))
+
+
+def average_precision(positive: Scores, negative: Scores) -> float:
+    """The mean over positives of the precision at that positive's score."""
+    hits, misses = (len(side) - np.searchsorted(np.sort(side), positive) for side in (positive, negative))
+    return float(np.mean(hits / (hits + misses)))
+
+
+def threshold_at(false_positive_rate: float, negative: Scores) -> float:
+    """The lowest threshold that at most this share of the negatives exceed."""
+    return float(np.quantile(negative, 1 - false_positive_rate, method="inverted_cdf"))
+
+
+def share(flags: np.ndarray) -> float:
+    """The share of true flags, or NaN if there are none to count."""
+    return float(flags.mean()) if len(flags) else float("nan")

@@ -1,0 +1,38 @@
+"""Graphs, injections, budgets and splits."""
+
+from jgraphatk.graph.arrays import GraphArrays, GraphLike, attach_edges, attach_mask, to_arrays
+from jgraphatk.graph.budget import Budget, check_injection, injection_budget, share_of, usage
+from jgraphatk.graph.convert import from_jraph, from_scipy, to_jraph, to_scipy
+from jgraphatk.graph.graph import UNLABELLED, Graph, largest_component, make_graph, subgraph
+from jgraphatk.graph.injection import Injection, inject
+from jgraphatk.graph.splits import LinkSplit, NodeSplit, poison_links, poison_nodes, split_links, split_nodes
+
+__all__ = [
+    "UNLABELLED",
+    "Budget",
+    "Graph",
+    "GraphArrays",
+    "GraphLike",
+    "Injection",
+    "LinkSplit",
+    "NodeSplit",
+    "attach_edges",
+    "attach_mask",
+    "check_injection",
+    "from_jraph",
+    "from_scipy",
+    "inject",
+    "injection_budget",
+    "largest_component",
+    "make_graph",
+    "poison_links",
+    "poison_nodes",
+    "share_of",
+    "split_links",
+    "split_nodes",
+    "subgraph",
+    "to_arrays",
+    "to_jraph",
+    "to_scipy",
+    "usage",
+]

@@ -1,0 +1,167 @@
+"""The graph as it lives on the host: checked once, then never changed."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import hashlib
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Bool, Int
+from numpy.typing import ArrayLike
+from scipy.sparse.csgraph import connected_components
+
+from jgraphatk.errors import InputError
+from jgraphatk.graph.pairs import Pairs, pair_matrix, unique_pairs
+
+UNLABELLED = -1
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Graph:
+    """An undirected, unweighted graph with node features. Build one with `make_graph`.
+
+    Attributes:
+      edges: each edge once, as sorted rows with u < v.
+      features: n × d, float32 CSR with no stored zeros.
+      labels: a class per node, or −1.
+      num_fake_nodes: how many of the last nodes were injected. No defence or detector may read it.
+      sides: for a bipartite graph, the side of each original node.
+      notes: what was changed while the graph was read, in words.
+    """
+
+    edges: Pairs
+    features: sp.csr_array
+    labels: Int[np.ndarray, "n"]
+    num_fake_nodes: int = 0
+    sides: Bool[np.ndarray, "n"] | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def num_nodes(self) -> int:
+        return int(self.features.shape[0])
+
+    @property
+    def num_original_nodes(self) -> int:
+        return self.num_nodes - self.num_fake_nodes
+
+    @property
+    def num_features(self) -> int:
+        return int(self.features.shape[1])
+
+    @property
+    def num_classes(self) -> int:
+        return int(self.labels.max(initial=UNLABELLED)) + 1
+
+    @functools.cached_property
+    def adjacency(self) -> sp.csr_array:
+        """The symmetric 0/1 matrix, without self-loops."""
+        return pair_matrix(np.concatenate([self.edges[:, ::-1], self.edges]), (self.num_nodes,) * 2)
+
+    @functools.cached_property
+    def degrees(self) -> Int[np.ndarray, "n"]:
+        return np.bincount(self.edges.ravel(), minlength=self.num_nodes)
+
+    @functools.cached_property
+    def has_binary_features(self) -> bool:
+        return bool((self.features.data == 1).all())
+
+    @functools.cached_property
+    def feature_range(self) -> tuple[float, float]:
+        """The least and the greatest feature value, zeros included."""
+        return float(self.features.min()), float(self.features.max())
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """A hash of everything that a result can depend on."""
+        x = self.features
+        sides = () if self.sides is None else (self.sides,)
+        return digest_of(self.edges, x.shape, x.indptr, x.indices, x.data, self.labels, *sides)
+
+    def replace(self, **changes: Any) -> Graph:
+        """A copy with some fields changed. The new values are trusted, not checked."""
+        return dataclasses.replace(self, **changes)
+
+
+def digest_of(*arrays: ArrayLike) -> str:
+    """A short hash of arrays' content that does not depend on their integer width."""
+    digest = hashlib.sha256()
+    for array in map(np.asarray, arrays):
+        digest.update(repr(array.shape).encode())
+        digest.update(np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" else np.int32).data)
+    return digest.hexdigest()[:16]
+
+
+def make_graph(
+    edges: ArrayLike, features: ArrayLike | sp.sparray | sp.spmatrix, labels: ArrayLike | None = None
+) -> Graph:
+    """Checks and tidies a graph. Direction, repeats and self-loops are dropped, and noted.
+
+    Args:
+      edges: e × 2 row numbers of `features`.
+      features: n × d, dense or sparse.
+      labels: n classes counted from 0, with −1 for none.
+    """
+    matrix = _checked_features(features)
+    listed = _checked_edges(edges, matrix.shape[0])
+    unique, loops = unique_pairs(listed), int((listed[:, 0] == listed[:, 1]).sum())
+    classes = _checked_labels(labels, matrix.shape[0])
+    counts = {
+        "self-loops dropped": loops,
+        "repeated or reversed edges merged": len(listed) - loops - len(unique),
+        "nodes without features": int((np.diff(matrix.indptr) == 0).sum()),
+        "nodes without a label": 0 if labels is None else int((classes == UNLABELLED).sum()),
+    }
+    return Graph(unique, matrix, classes, notes=tuple(f"{n:,} {what}" for what, n in counts.items() if n))
+
+
+def subgraph(graph: Graph, keep: Bool[np.ndarray, "n"]) -> Graph:
+    """The graph among the kept nodes, renumbered in their old order."""
+    number = (np.cumsum(keep) - 1).astype(np.int32)
+    return graph.replace(
+        edges=number[graph.edges[keep[graph.edges].all(1)]],
+        features=graph.features[keep],
+        labels=graph.labels[keep],
+        num_fake_nodes=int(keep[graph.num_original_nodes :].sum()),
+        sides=None if graph.sides is None else graph.sides[keep[: len(graph.sides)]],
+    )
+
+
+def largest_component(graph: Graph) -> Graph:
+    """The largest connected component, with a note of what was cut."""
+    _, component = connected_components(graph.adjacency, directed=False)
+    keep = component == np.bincount(component).argmax()
+    note = f"largest component kept: {int(keep.sum()):,} of {graph.num_nodes:,} nodes"
+    return subgraph(graph, keep).replace(notes=(*graph.notes, note))
+
+
+def _checked_features(features: Any) -> sp.csr_array:
+    if np.ndim(features) != 2 or 0 in np.shape(features):
+        raise InputError(f"features must be a nodes × columns matrix, not of shape {np.shape(features)}")
+    matrix = sp.csr_array(features if sp.issparse(features) else np.asarray(features), dtype=np.float32, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    if len(bad := np.flatnonzero(~np.isfinite(matrix.data))):
+        row = np.searchsorted(matrix.indptr, bad[0], side="right") - 1
+        raise InputError(
+            f"feature {matrix.indices[bad[0]]} of node {row} is {matrix.data[bad[0]]}; give it a finite value"
+        )
+    return matrix
+
+
+def _checked_edges(edges: ArrayLike, num_nodes: int) -> Pairs:
+    pairs = np.asarray(edges) if np.size(edges) else np.empty((0, 2), np.int32)
+    if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
+        raise InputError(f"edges must be an e × 2 array of integers, not {pairs.dtype} of shape {pairs.shape}")
+    if len(outside := pairs[(pairs < 0) | (pairs >= num_nodes)]):
+        raise InputError(f"an edge names node {outside[0]}, but features cover nodes 0 to {num_nodes - 1}")
+    return pairs.astype(np.int32, copy=False)
+
+
+def _checked_labels(labels: ArrayLike | None, num_nodes: int) -> Int[np.ndarray, "n"]:
+    classes = np.full(num_nodes, UNLABELLED) if labels is None else np.asarray(labels)
+    if classes.shape != (num_nodes,) or classes.dtype.kind not in "iub" or classes.min() < UNLABELLED:
+        raise InputError(f"labels must be {num_nodes:,} integers, one per node, with -1 for an unlabelled one")
+    return classes.astype(np.int32)

@@ -1,0 +1,114 @@
+"""Splits of edges and of nodes in which nothing held out can reach training."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import numpy as np
+from jaxtyping import Int, PRNGKeyArray
+
+from jgraphatk.errors import InputError
+from jgraphatk.graph.graph import UNLABELLED, Graph, digest_of
+from jgraphatk.graph.injection import Injection, inject
+from jgraphatk.graph.pairs import NO_PAIRS, Pairs, count_possible_pairs, sample_pairs, unique_pairs
+from jgraphatk.keys import host_rng
+
+CALIBRATION_PAIRS = 10_000
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class LinkSplit:
+    """Edges and non-edges for link prediction. All sets of non-edges are disjoint as unordered pairs.
+
+    Attributes:
+      train_graph: the graph over which messages pass, in training and at test.
+      train_negatives: one non-edge of `train_graph` per edge. It is drawn without a look at the held-out
+        edges, as avoiding them would leak them.
+      calibration_negatives: non-edges on which a threshold is set.
+      flipped_pairs: pairs that are trained as links but carry no messages.
+    """
+
+    train_graph: Graph
+    train_negatives: Pairs
+    val_edges: Pairs
+    val_negatives: Pairs
+    test_edges: Pairs
+    test_negatives: Pairs
+    calibration_negatives: Pairs
+    flipped_pairs: Pairs = dataclasses.field(default_factory=NO_PAIRS.copy)
+
+    @property
+    def train_positives(self) -> Pairs:
+        """The pairs that the loss pulls towards 1."""
+        return unique_pairs(np.concatenate([self.train_graph.edges, self.flipped_pairs]))
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.val_edges, self.val_negatives, self.test_edges, self.test_negatives)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class NodeSplit:
+    """Ids of labelled nodes for training, validation and test."""
+
+    train: Int[np.ndarray, "train"]
+    val: Int[np.ndarray, "val"]
+    test: Int[np.ndarray, "test"]
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.train, self.val, self.test)
+
+
+def split_links(key: PRNGKeyArray, graph: Graph, val: float = 0.05, test: float = 0.10) -> LinkSplit:
+    """Holds out ⌊val·e⌋ and ⌊test·e⌋ random edges, each with as many true non-edges."""
+    rng = host_rng(key)
+    parts = _parts(rng, len(graph.edges), (val, test), "edges")
+    val_edges, test_edges, train_edges = (graph.edges[part] for part in parts)
+    return make_link_split(rng, graph.replace(edges=train_edges), val_edges, test_edges)
+
+
+def make_link_split(
+    rng: np.random.Generator, train_graph: Graph, val_edges: Pairs, test_edges: Pairs
+) -> LinkSplit:
+    """Adds the non-edges to a given division of the edges."""
+    n, sides = train_graph.num_nodes, train_graph.sides
+    pool = sample_pairs(rng, n, len(train_graph.edges), train_graph.edges, sides)
+    taken = unique_pairs(np.concatenate([train_graph.edges, val_edges, test_edges, pool]))
+    held_out = len(val_edges) + len(test_edges)
+    # A small graph calibrates on all the non-edges that it has left.
+    spare = np.clip(count_possible_pairs(n, sides) - len(taken) - held_out, 1, CALIBRATION_PAIRS)
+    negatives = sample_pairs(rng, n, held_out + int(spare), taken, sides)
+    val_negatives, test_negatives, calibration = np.split(negatives, [len(val_edges), held_out])
+    return LinkSplit(train_graph, pool, val_edges, val_negatives, test_edges, test_negatives, calibration)
+
+
+def split_nodes(key: PRNGKeyArray, graph: Graph, train: float = 0.1, val: float = 0.1) -> NodeSplit:
+    """Divides the labelled nodes at random; those left after training and validation are the test set."""
+    labelled = np.flatnonzero(graph.labels != UNLABELLED).astype(np.int32)
+    if len(np.unique(graph.labels[labelled])) < 2:
+        raise InputError("node classification needs labels of at least two classes; give them with --labels")
+    parts = _parts(host_rng(key), len(labelled), (train, val), "labelled nodes")
+    return NodeSplit(*(labelled[part] for part in parts))
+
+
+def poison_links(split: LinkSplit, injection: Injection) -> LinkSplit:
+    """The split with the new nodes in its training graph and the flipped pairs among its positives."""
+    flipped = np.concatenate([split.flipped_pairs, injection.planted_pairs()])
+    return dataclasses.replace(split, train_graph=inject(split.train_graph, injection), flipped_pairs=flipped)
+
+
+def poison_nodes(graph: Graph, split: NodeSplit, injection: Injection) -> tuple[Graph, NodeSplit]:
+    """The injected graph, and the split with the new nodes in its training set if they carry labels."""
+    joining = np.arange(0 if injection.labels is None else injection.num_nodes, dtype=np.int32)
+    train = np.concatenate([split.train, graph.num_nodes + joining])
+    return inject(graph, injection), dataclasses.replace(split, train=train)
+
+
+def _parts(rng: np.random.Generator, total: int, shares: tuple[float, float], unit: str) -> list[np.ndarray]:
+    """Sorted positions for each share, and for the rest."""
+    counts = [int(share * total + 1e-9) for share in shares]
+    if any(share and not count for share, count in zip(shares, counts, strict=True)) or sum(counts) >= total:
+        least = int(np.ceil(1 / min(share for share in shares if share)))
+        raise InputError(f"the graph is too small to split: it has {total} {unit} and needs at least {least}")
+    return [np.sort(part) for part in np.split(rng.permutation(total), np.cumsum(counts))]

@@ -1,0 +1,75 @@
+"""Message-passing layers. Each takes a weighted adjacency, so each can be attacked by gradient."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jgraphatk.sparse import Operator
+
+NodeInputs = Operator | Float[Array, "n inputs"]
+
+_MAX_EXPONENT = 30.0
+
+
+def normalize(adjacency: Operator) -> Operator:
+    """Â = D^-½ (A + I) D^-½, with D the weighted degrees of A + I."""
+    looped = adjacency.with_diagonal(1.0)
+    scale = jax.lax.rsqrt(looped.row_sums())
+    return looped.scaled(scale, scale)
+
+
+def average_rows(matrix: Operator, least: float = 1e-12) -> Operator:
+    """Divides each row by its sum, or by `least` if that is greater."""
+    return matrix.scaled(1 / jnp.maximum(matrix.row_sums(), least), jnp.ones(matrix.shape[1]))
+
+
+class Layer(nn.Module):
+    """Base of layers that map (inputs, adjacency) to `width` numbers per node."""
+
+    width: int
+
+    def linear(self, name: str, inputs: NodeInputs) -> Float[Array, "n width"]:
+        """inputs @ W, with a Glorot-initialised W of that name."""
+        return inputs @ self.param(name, nn.initializers.glorot_uniform(), (inputs.shape[1], self.width))
+
+    def add_bias(self, outputs: Float[Array, "n width"]) -> Float[Array, "n width"]:
+        return outputs + self.param("bias", nn.initializers.zeros, (self.width,))[None]
+
+
+class GcnLayer(Layer):
+    """Â H W + b (Kipf and Welling 2017)."""
+
+    @nn.compact
+    def __call__(self, inputs: NodeInputs, adjacency: Operator) -> Float[Array, "n width"]:
+        return self.add_bias(normalize(adjacency) @ self.linear("kernel", inputs))
+
+
+class SageLayer(Layer):
+    """h_i W_self + mean_{j∈N(i)} h_j W + b over all neighbours (Hamilton et al. 2017)."""
+
+    @nn.compact
+    def __call__(self, inputs: NodeInputs, adjacency: Operator) -> Float[Array, "n width"]:
+        neighbours = average_rows(adjacency, least=1.0) @ self.linear("kernel", inputs)
+        return self.add_bias(self.linear("self_kernel", inputs) + neighbours)
+
+
+class GatLayer(Layer):
+    """Σ_j α_ij h_j W + b over A + I, with one head (Veličković et al. 2018).
+
+    α_ij ∝ w_ij exp(LeakyReLU(a·h_i W + a′·h_j W)), where w_ij is the edge's weight.
+    """
+
+    @nn.compact
+    def __call__(self, inputs: NodeInputs, adjacency: Operator) -> Float[Array, "n width"]:
+        messages = self.linear("kernel", inputs)
+        attention = self.param("attention", nn.initializers.glorot_uniform(), (self.width, 2))
+        as_receiver, as_sender = (messages @ attention).T
+        looped = adjacency.with_diagonal(1.0)
+        rows, columns, weights = looped.entries()
+        logits = nn.leaky_relu(as_receiver[rows] + as_sender[columns], 0.2)
+        present = jax.lax.stop_gradient(jnp.where(weights > 0, logits, -jnp.inf))
+        peaks = jax.ops.segment_max(present, rows, looped.shape[0])
+        # An absent edge may lie far above its row's peak; the cap keeps 0 × exp finite.
+        weighted = looped.with_values(weights * jnp.exp(jnp.minimum(logits - peaks[rows], _MAX_EXPONENT)))
+        return self.add_bias((weighted @ messages) / weighted.row_sums()[:, None])

@@ -1,0 +1,9 @@
+"""Frozen configs and the tables of method names. Nothing here imports JAX or NumPy."""
+
+from jgraphatk.settings.backdoor import BackdoorConfig
+from jgraphatk.settings.data import DataConfig
+from jgraphatk.settings.inject import InjectConfig
+from jgraphatk.settings.training import LINK_SCHEDULE, NODE_SCHEDULE, Schedule
+from jgraphatk.settings.trial import TrialConfig
+
+__all__ = ["LINK_SCHEDULE", "NODE_SCHEDULE", "BackdoorConfig", "DataConfig", "InjectConfig", "Schedule", "TrialConfig"]

@@ -1,0 +1,77 @@
+"""The link-backdoor task: its methods by name, and its settings."""
+
+import dataclasses
+
+from jgraphatk.settings.config import method_setting, setting, when_attacking
+from jgraphatk.settings.defenses import LINK_DEFENSES
+from jgraphatk.settings.methods import Method
+from jgraphatk.settings.training import LINK_SCHEDULE
+from jgraphatk.settings.trial import NO_ATTACK, TrialConfig, schedule_setting
+
+BACKDOORS = {
+    "homophily": Method(
+        "jgraphatk.attacks.backdoor.homophily:homophily_backdoor",
+        "HGB: one bridge node per pair, with features from the neighbourhood",
+        {"p_floor": 0.3, "selection": "confidence", "candidates": "sampled", "bridge_features": "homophily"},
+    ),
+    "none": NO_ATTACK,
+}
+
+AUTOENCODERS = {
+    "gae": Method("jgraphatk.models.autoencoder:gae", "graph autoencoder"),
+    "vgae": Method("jgraphatk.models.autoencoder:vgae", "variational"),
+    "arga": Method("jgraphatk.models.autoencoder:arga", "adversarially regularised"),
+    "arvga": Method("jgraphatk.models.autoencoder:arvga", "adversarially regularised and variational"),
+}
+
+ENCODER_DEFAULTS = {"layers": 2, "hidden": 128}
+
+ENCODERS = {
+    "gcn": Method("jgraphatk.models.networks:gcn_encoder", "graph convolution", ENCODER_DEFAULTS),
+    "gat": Method("jgraphatk.models.networks:gat_encoder", "graph attention", ENCODER_DEFAULTS),
+    "sage": Method("jgraphatk.models.networks:sage_encoder", "GraphSAGE", ENCODER_DEFAULTS),
+}
+
+DECODERS = {
+    "dot": Method("jgraphatk.models.decoders:DotDecoder", "inner product"),
+    "mlp": Method("jgraphatk.models.decoders:MlpDecoder", "an MLP on the embeddings' elementwise product"),
+}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BackdoorConfig(TrialConfig):
+    """The settings of one `backdoor` trial."""
+
+    task = "backdoor"
+    run = Method("jgraphatk.evaluation.backdoor:backdoor_trial", "plant a backdoor in a link predictor")
+
+    model: str = method_setting(AUTOENCODERS, "the victim", "model")
+    encoder: str = method_setting(ENCODERS, "the victim's encoder", "model")
+    decoder: str = method_setting(DECODERS, "the victim's decoder", "model")
+    layers: int | None = setting(None, "the encoder's depth", "model", low=1, high=64)
+    hidden: int | None = setting(None, "the width of hidden layers", "model", low=1, high=8192)
+
+    max_epochs: int = schedule_setting(LINK_SCHEDULE, "max_epochs")
+    patience: int = schedule_setting(LINK_SCHEDULE, "patience")
+    learning_rate: float = schedule_setting(LINK_SCHEDULE, "learning_rate")
+    negatives: str = setting("fresh", "training non-edges: new each epoch, or one set", "training", choices=("fresh", "fixed"))
+
+    defense: str = method_setting(LINK_DEFENSES, "the defence", "defense")
+
+    attack: str = method_setting(BACKDOORS, "the backdoor", "attack")
+    poison_rate: float = setting(
+        0.01, "poisoned pairs per training edge; 0 is trigger only", "attack", low=0, high=1, when=when_attacking
+    )
+    trigger_batch: int | None = setting(
+        None, "test pairs triggered at once (default: as many as are poisoned)", "activation", low=1, when=when_attacking
+    )
+    p_floor: float | None = setting(None, "least probability of a feature seen nearby", "attack", low=0, high=1, when=lambda values: values["bridge_features"] != "random")
+    selection: str | None = setting(None, "how poisoned pairs are chosen", "attack", choices=("confidence", "random"))
+    candidates: str | None = setting(
+        None,
+        "non-edges among which the proxy chooses",
+        "attack",
+        choices=("sampled", "all"),
+        when=lambda values: values["selection"] != "random",
+    )
+    bridge_features: str | None = setting(None, "the bridges' features", "attack", choices=("homophily", "random"))

@@ -1,0 +1,87 @@
+"""The node-injection task: its methods by name, and its settings."""
+
+import dataclasses
+
+from jgraphatk.settings.config import method_setting, setting, when_attacking
+from jgraphatk.settings.methods import Method
+from jgraphatk.settings.training import NODE_SCHEDULE
+from jgraphatk.settings.trial import NO_ATTACK, TrialConfig, schedule_setting
+
+_IMGIA = {"attack_steps": 200, "attack_loss": "tanh_margin", "homophily_weight": 1.0}
+
+INJECTION_ATTACKS = {
+    "imgia": Method("jgraphatk.attacks.injection.imgia:imgia", "sampled features, learnt links", _IMGIA),
+    "imgia_e1": Method("jgraphatk.attacks.injection.imgia:imgia_e1", "learnt features, random links", _IMGIA),
+    "imgia_e2": Method("jgraphatk.attacks.injection.imgia:imgia_e2", "learnt features and links", _IMGIA),
+    "random": Method("jgraphatk.attacks.injection.random:random_injection", "the control"),
+    "none": NO_ATTACK,
+}
+
+CLASSIFIER_DEFAULTS = {"layers": 2, "hidden": 64}
+
+CLASSIFIERS = {
+    "gcn": Method("jgraphatk.models.networks:gcn", "graph convolution", CLASSIFIER_DEFAULTS),
+    "sgc": Method("jgraphatk.models.networks:Sgc", "linear graph convolution", {"layers": 2}),
+    "sage": Method("jgraphatk.models.networks:sage", "GraphSAGE", CLASSIFIER_DEFAULTS),
+    "gat": Method("jgraphatk.models.networks:gat", "graph attention", CLASSIFIER_DEFAULTS),
+}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class InjectConfig(TrialConfig):
+    """The settings of one `inject` trial."""
+
+    task = "inject"
+    run = Method("jgraphatk.evaluation.inject:inject_trial", "inject fake nodes against a node classifier")
+
+    model: str = method_setting(CLASSIFIERS, "the victim", "model")
+    layers: int | None = setting(None, "the victim's depth", "model", low=1, high=64)
+    hidden: int | None = setting(None, "the width of hidden layers", "model", low=1, high=8192)
+
+    max_epochs: int = schedule_setting(NODE_SCHEDULE, "max_epochs")
+    patience: int = schedule_setting(NODE_SCHEDULE, "patience")
+    learning_rate: float = schedule_setting(NODE_SCHEDULE, "learning_rate")
+
+    attack: str = method_setting(INJECTION_ATTACKS, "the attack", "attack")
+    attack_steps: int | None = setting(None, "optimisation steps", "attack", low=1, high=1e6)
+    attack_loss: str | None = setting(
+        None, "what the attack maximises", "attack", choices=("tanh_margin", "cross_entropy", "probability_margin")
+    )
+    homophily_weight: float | None = setting(None, "λ, the weight of the fake nodes' homophily", "attack", low=0)
+
+    node_ratio: float = setting(
+        0.01,
+        "fake nodes per real node",
+        "budget",
+        low=1e-9,
+        high=1,
+        when=lambda values: when_attacking(values) and values["fake_nodes"] is None,
+    )
+    fake_nodes: int | None = setting(None, "the number of fake nodes", "budget", low=1, when=when_attacking)
+    max_fake_degree: int | None = setting(None, "the most edges of one fake node", "budget", low=1, when=when_attacking)
+
+    threat: str = setting(
+        "evasion",
+        "attack a trained victim, or its training graph",
+        "threat",
+        choices=("evasion", "poisoning"),
+        when=when_attacking,
+    )
+    access: str = setting(
+        "transfer",
+        "optimise against a separately trained GCN, or the victim itself",
+        "knowledge",
+        choices=("transfer", "white_box"),
+        when=when_attacking,
+    )
+    attacker_labels: str = setting(
+        "true", "the test labels that the attacker has", "knowledge", choices=("true", "predicted"), when=when_attacking
+    )
+    target_class: int | None = setting(None, "move the targets into this class", "goal", low=0, when=when_attacking)
+    num_targets: int | None = setting(
+        None,
+        "aim at this many random test nodes of other classes (default: all)",
+        "goal",
+        low=1,
+        when=lambda values: when_attacking(values) and values["target_class"] is not None,
+    )

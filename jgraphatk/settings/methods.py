@@ -1,0 +1,45 @@
+"""Names for methods, without importing them."""
+
+import dataclasses
+import pkgutil
+from collections.abc import Mapping
+from typing import Any
+
+from jgraphatk.errors import InputError
+
+NONE = "none"
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """One line of a table of methods.
+
+    Attributes:
+      path: `module:function`, imported only when the method runs.
+      summary: a few words for `--help`.
+      defaults: the settings that the function takes as keywords, with their default values.
+    """
+
+    path: str
+    summary: str
+    defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def load(self) -> Any:
+        """Imports the method."""
+        try:
+            return pkgutil.resolve_name(self.path)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise InputError(f"cannot import {self.path} ({error}); check the name and PYTHONPATH") from error
+
+
+Table = Mapping[str, Method]
+
+
+def is_import_path(name: str) -> bool:
+    """Whether a name is a user's `package.module:Name` rather than one of ours."""
+    return ":" in name
+
+
+def find(table: Table, name: str) -> Method:
+    """The method of that name, or the user's own if the name is an import path."""
+    return Method(name, "your own") if is_import_path(name) else table[name]

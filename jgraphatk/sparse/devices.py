@@ -1,0 +1,36 @@
+"""Splitting arrays and kernels by rows over several devices."""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array
+
+from jgraphatk.errors import InputError
+
+_BY_ROWS = PartitionSpec("rows")
+
+
+def row_mesh(devices: int) -> Mesh | None:
+    """A mesh over the first `devices` devices, or None for one."""
+    if devices > jax.device_count():
+        raise InputError(f"{devices} devices were asked for and JAX sees {jax.device_count()}; ask for fewer")
+    return Mesh(np.array(jax.devices()[:devices]), ("rows",)) if devices > 1 else None
+
+
+def put_rows(array: np.ndarray, mesh: Mesh | None) -> Array:
+    """Moves a host array to the devices, each taking an equal run of its first axis."""
+    if mesh is None:
+        return jax.device_put(array)
+    return jax.make_array_from_callback(array.shape, NamedSharding(mesh, _BY_ROWS), lambda part: array[part])
+
+
+def run_by_rows(
+    kernel: Callable[..., Array], mesh: Mesh | None, split: tuple[Array, ...], whole: tuple[Array, ...]
+) -> Array:
+    """kernel(*split, *whole), where each device sees its part of `split` and all of `whole`."""
+    if mesh is not None:
+        specs = (_BY_ROWS,) * len(split) + (PartitionSpec(),) * len(whole)
+        kernel = jax.shard_map(kernel, mesh=mesh, in_specs=specs, out_specs=_BY_ROWS, check_vma=False)
+    return kernel(*split, *whole)

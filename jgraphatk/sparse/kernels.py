@@ -1,0 +1,50 @@
+"""The two kernels that all sparse work reduces to, as they run on one device."""
+
+import jax
+import jax.numpy as jnp
+from jax.experimental.sparse import BCSR
+from jaxtyping import Array, Float, Int
+
+_TILE_FLOATS = 2**16  # A tile's gathered rows stay in a CPU's cache.
+
+
+def gather(array: Array, indices: Int[Array, "..."]) -> Array:
+    """array[indices] for indices that were checked on the host."""
+    return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def csr_product(
+    values: Float[Array, "slots"],
+    columns: Int[Array, "slots"],
+    offsets: Int[Array, "rows+1"],
+    dense: Float[Array, "columns width"],
+) -> Float[Array, "rows width"]:
+    """CSR @ dense. Slots past `offsets[-1]` are ignored."""
+    # JAX takes its native kernel only for an unbatched, untransposed matrix of the operand's dtype.
+    shape = (offsets.shape[0] - 1, dense.shape[0])
+    return BCSR((values.astype(dense.dtype), columns, offsets), shape=shape) @ dense
+
+
+@jax.jit
+def pair_dots(
+    left: Float[Array, "rows width"],
+    right: Float[Array, "columns width"],
+    rows: Int[Array, "pairs"],
+    columns: Int[Array, "pairs"],
+) -> Float[Array, "pairs"]:
+    """left[rows] · right[columns], without holding a pairs × width array."""
+    count, width = rows.shape[0], left.shape[1]
+    tile = max(1, min(count, _TILE_FLOATS // width))
+
+    def dot(pair: tuple[Array, Array]) -> Array:
+        # On CPUs a product with ones is three times faster than a sum.
+        return (gather(left, pair[0]) * gather(right, pair[1])) @ jnp.ones(width, left.dtype)
+
+    def in_tiles() -> Array:
+        padding = (0, -count % tile)
+        return jax.lax.map(dot, (jnp.pad(rows, padding), jnp.pad(columns, padding)), batch_size=tile)[:count]
+
+    def fused() -> Array:
+        return (gather(left, rows) * gather(right, columns)).sum(1)
+
+    return jax.lax.platform_dependent(cpu=in_tiles, default=fused)

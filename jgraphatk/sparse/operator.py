@@ -1,0 +1,122 @@
+"""The one interface through which models reach a graph's adjacency and features."""
+
+from __future__ import annotations
+
+import abc
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float, Int
+
+from jgraphatk.sparse import kernels
+
+
+class Entries(NamedTuple):
+    """The stored entries of a matrix. Unused slots have valid indices and the value 0."""
+
+    rows: Int[Array, "slots"]
+    columns: Int[Array, "slots"]
+    values: Float[Array, "slots"]
+
+
+class Operator(abc.ABC):
+    """A matrix with a fixed set of stored entries, differentiable in their values."""
+
+    @property
+    @abc.abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
+
+    @property
+    @abc.abstractmethod
+    def T(self) -> Operator:
+        """The transpose. Its entries may come in another order."""
+
+    @abc.abstractmethod
+    def entries(self) -> Entries:
+        """The stored entries, in the order that `with_values` and `pair_scores` use."""
+
+    @abc.abstractmethod
+    def with_values(self, values: Float[Array, "slots"]) -> Operator:
+        """The same entries with other values."""
+
+    @abc.abstractmethod
+    def __matmul__(self, dense: Float[Array, "columns width"]) -> Float[Array, "rows width"]:
+        """The product with a dense matrix."""
+
+    def pair_scores(
+        self, left: Float[Array, "rows width"], right: Float[Array, "columns width"]
+    ) -> Float[Array, "slots"]:
+        """left[i] · right[j] for every stored entry (i, j), whatever its value."""
+        return _pair_scores(self, left, right)
+
+    def row_sums(self) -> Float[Array, "rows"]:
+        """Σ_j M_ij: for an adjacency, the weighted degrees."""
+        rows, _, values = self.entries()
+        return jax.ops.segment_sum(values, rows, self.shape[0])
+
+    def scaled(self, left: Float[Array, "rows"], right: Float[Array, "columns"]) -> Operator:
+        """diag(left) M diag(right)."""
+        return _Scaled(self, left, right)
+
+    def with_diagonal(self, value: float) -> Operator:
+        """Sets the stored diagonal entries. An adjacency stores all of its own, as zeros."""
+        rows, columns, values = self.entries()
+        return self.with_values(jnp.where(rows == columns, value, values))
+
+    def take_rows(self, rows: Int[Array, "few"]) -> Float[Array, "few columns"]:
+        """A few rows as a dense array, at the cost of one product of that width."""
+        return (self.T @ jax.nn.one_hot(rows, self.shape[0], axis=0)).T
+
+    def _dots(self, left: Array, right: Array) -> Array:
+        rows, columns, _ = self.entries()
+        return kernels.pair_dots(left, right, rows, columns)
+
+
+@jax.custom_vjp
+def _pair_scores(matrix: Operator, left: Array, right: Array) -> Array:
+    return matrix._dots(left, right)
+
+
+def _pair_scores_backward(inputs: tuple[Operator, Array, Array], grad: Array) -> tuple[None, Array, Array]:
+    # Two products on the pairs' pattern; automatic differentiation would scatter instead.
+    matrix, left, right = inputs
+    weighted = matrix.with_values(grad)
+    return None, weighted @ right, weighted.T @ left
+
+
+_pair_scores.defvjp(lambda *inputs: (_pair_scores(*inputs), inputs), _pair_scores_backward)
+
+
+class _Scaled(Operator, struct.PyTreeNode):
+    """Scales the operands rather than the entries, which is cheaper when the scales keep changing."""
+
+    inner: Operator
+    left: Float[Array, "rows"]
+    right: Float[Array, "columns"]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.inner.shape
+
+    @property
+    def T(self) -> Operator:
+        return _Scaled(self.inner.T, self.right, self.left)
+
+    def entries(self) -> Entries:
+        rows, columns, values = self.inner.entries()
+        return Entries(rows, columns, self.left[rows] * values * self.right[columns])
+
+    def with_values(self, values: Array) -> Operator:
+        return self.inner.with_values(values)
+
+    def __matmul__(self, dense: Array) -> Array:
+        return self.left[:, None] * (self.inner @ (self.right[:, None] * dense))
+
+    def pair_scores(self, left: Array, right: Array) -> Array:
+        return self.inner.pair_scores(left, right)
+
+    def row_sums(self) -> Array:
+        return self.left * (self.inner @ self.right[:, None])[:, 0]

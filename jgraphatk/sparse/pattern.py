@@ -1,0 +1,103 @@
+"""CSR index arrays, built once on the host and padded so that similar graphs share a compilation."""
+
+from __future__ import annotations
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
+from flax import struct
+from jax.sharding import Mesh
+from jaxtyping import Array, Bool, Int
+
+from jgraphatk.errors import InputError
+from jgraphatk.sparse.devices import put_rows
+from jgraphatk.sparse.kernels import gather
+
+MAX_SLOTS = 2**31 - 1
+
+
+def capacity(count: int) -> int:
+    """Rounds up to one of four sizes per doubling, so at most a fifth of the slots are unused."""
+    step = max(64, 2 ** (count.bit_length() - 3))
+    return max(step, -(-count // step) * step)
+
+
+class Pattern(struct.PyTreeNode):
+    """Where a matrix's entries lie. Each device holds an equal run of rows in an equal number of slots."""
+
+    offsets: Int[Array, "devices rows_per_device+1"]
+    rows: Int[Array, "slots"]
+    columns: Int[Array, "slots"]
+    used: Bool[Array, "slots"]
+    mirror: Int[Array, "slots"]  # The same entry's slot in the transposed pattern.
+    shape: tuple[int, int] = struct.field(pytree_node=False)
+    mesh: Mesh | None = struct.field(pytree_node=False)
+
+    def contains(self, rows: Int[Array, "pairs"], columns: Int[Array, "pairs"]) -> Bool[Array, "pairs"]:
+        """Whether each (row, column) is stored, by binary search within its row."""
+        devices = self.offsets.shape[0]
+        offsets = self.offsets + jnp.arange(devices)[:, None] * (self.rows.shape[0] // devices)
+        starts, stops = offsets[:, :-1].ravel(), offsets[:, 1:].ravel()
+        start, stop = gather(starts, rows), gather(stops, rows)
+
+        def column_at(slot: Array) -> Array:
+            return self.columns.at[slot].get(mode="clip", wrap_negative_indices=False)
+
+        def halve(state: tuple[Array, Array]) -> tuple[Array, Array]:
+            slot, stride = state
+            ahead = slot + stride
+            return jnp.where((ahead < stop) & (column_at(ahead) <= columns), ahead, slot), stride // 2
+
+        widest_stride = 1 << (31 - jax.lax.clz(jnp.maximum((stops - starts).max(), 1)))
+        slot, _ = jax.lax.while_loop(lambda state: state[1] > 0, halve, (start, widest_stride))
+        return (start < stop) & (column_at(slot) == columns)
+
+
+class _Layout:
+    """The slot of each entry of a canonical CSR matrix."""
+
+    def __init__(self, matrix: sp.csr_array, mesh: Mesh | None) -> None:
+        devices = mesh.size if mesh else 1
+        rows_per_device = -(-matrix.shape[0] // devices)
+        bounds = np.arange(devices)[:, None] * rows_per_device + np.arange(rows_per_device + 1)
+        offsets = matrix.indptr[np.minimum(bounds, matrix.shape[0])]
+        self.matrix, self.mesh = matrix, mesh
+        self.offsets = (offsets - offsets[:, :1]).astype(np.int32)
+        counts = self.offsets[:, -1:]
+        slots = capacity(int(counts.max()))
+        if devices * slots > MAX_SLOTS:
+            raise InputError(f"a matrix of {matrix.nnz:,} entries is past the limit of 32-bit indices")
+        self.used = (np.arange(slots, dtype=np.int32) < counts).ravel()
+
+    def spread(self, per_entry: np.ndarray) -> Array:
+        padded = np.zeros(self.used.shape, per_entry.dtype)
+        padded[self.used] = per_entry
+        return put_rows(padded, self.mesh)
+
+    def slots(self) -> np.ndarray:
+        return np.flatnonzero(self.used).astype(np.int32)
+
+    def pattern(self, mirror: np.ndarray) -> Pattern:
+        matrix = self.matrix
+        rows = np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+        return Pattern(
+            offsets=put_rows(self.offsets, self.mesh),
+            rows=self.spread(rows),
+            columns=self.spread(matrix.indices.astype(np.int32, copy=False)),
+            used=put_rows(self.used, self.mesh),
+            mirror=self.spread(mirror),
+            shape=(int(matrix.shape[0]), int(matrix.shape[1])),
+            mesh=self.mesh,
+        )
+
+
+def lay_out(matrix: sp.csr_array, mesh: Mesh | None) -> tuple[Array, Pattern, Pattern]:
+    """The values, pattern and transposed pattern of a CSR matrix with sorted, unique entries."""
+    numbered = sp.csr_array((np.arange(matrix.nnz, dtype=np.int32), matrix.indices, matrix.indptr), matrix.shape)
+    flipped = numbered.T.tocsr()
+    forward, backward = _Layout(matrix, mesh), _Layout(flipped, mesh)
+    to_backward = np.empty(matrix.nnz, np.int32)
+    to_backward[flipped.data] = backward.slots()
+    values = forward.spread(matrix.data.astype(np.float32, copy=False))
+    return values, forward.pattern(to_backward), backward.pattern(forward.slots()[flipped.data])

@@ -1,0 +1,100 @@
+"""The exact best pairs among all n(n−1)/2, in memory that is linear in n."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Array, Float, Int
+
+from jgraphatk.errors import InputError
+from jgraphatk.sparse.blocks import DenseMatrix
+from jgraphatk.sparse.matrix import from_scipy
+from jgraphatk.sparse.operator import Operator
+
+_TILE_ROWS, _TILE_COLUMNS = 256, 2048
+
+Vectors = np.ndarray | sp.csr_array
+
+
+def top_pairs(
+    vectors: Vectors, count: int, excluded: sp.csr_array, *, lowest: bool = False
+) -> Int[np.ndarray, "count 2"]:
+    """The `count` pairs u < v with the highest (or lowest) vectors[u] · vectors[v], best first.
+
+    One pass over the tiles of the upper triangle finds each row's best score. Rows are then read from
+    the best down, until no unread row can beat the pairs already held.
+
+    Args:
+      vectors: n × d, dense or CSR.
+      count: how many pairs to return.
+      excluded: n × n; pairs stored in its upper triangle are never returned.
+      lowest: look for the lowest scores.
+    """
+    available = vectors.shape[0] * (vectors.shape[0] - 1) // 2 - sp.triu(excluded, 1).nnz
+    if count > available:
+        raise InputError(f"{count:,} pairs were asked for and only {available:,} exist; ask for fewer")
+    tiles = _Tiles(vectors, -1.0 if lowest else 1.0)
+    bounds = tiles.row_maxima()
+    order = np.argsort(-bounds, kind="stable")
+    scores, pairs, floor = np.empty(0, np.float32), np.empty((0, 2), np.int32), -np.inf
+    for start in range(0, len(order) if count else 0, _TILE_ROWS):
+        rows = order[start : start + _TILE_ROWS]
+        if bounds[rows[0]] <= floor:
+            break
+        for first, tile in tiles.scores(rows):
+            hits, which = np.divmod(np.flatnonzero(tile > floor), _TILE_ROWS)
+            if len(hits):
+                found = np.stack([rows[which], first + hits], 1).astype(np.int32)
+                allowed = excluded[found[:, 0], found[:, 1]] == 0
+                scores = np.concatenate([scores, tile[hits, which][allowed]])
+                pairs = np.concatenate([pairs, found[allowed]])
+            if len(scores) > count:
+                keep = np.argpartition(-scores, count - 1)[:count]
+                scores, pairs, floor = scores[keep], pairs[keep], scores[keep].min()
+    return pairs[np.argsort(-scores, kind="stable")]
+
+
+class _Tiles:
+    """Scores of a few rows against one panel of columns at a time."""
+
+    def __init__(self, vectors: Vectors, sign: float) -> None:
+        self.vectors, self.sign, self.size = vectors, sign, vectors.shape[0]
+        parts = {first: vectors[first : first + _TILE_COLUMNS] for first in range(0, self.size, _TILE_COLUMNS)}
+        self.panels = {
+            first: from_scipy(part) if sp.issparse(part) else DenseMatrix(jax.device_put(part))
+            for first, part in parts.items()
+        }
+
+    def row_maxima(self) -> Float[np.ndarray, "n"]:
+        maxima = []
+        for start in range(0, self.size, _TILE_ROWS):
+            rows, block = self._block(np.arange(start, min(start + _TILE_ROWS, self.size)))
+            best = np.full(_TILE_ROWS, -np.inf, np.float32)
+            for first, panel in self.panels.items():
+                if first + _TILE_COLUMNS > start:
+                    best = _raise_maxima(best, panel, first, block, rows)
+            maxima.append(np.asarray(best))
+        return np.concatenate(maxima)[: self.size]
+
+    def scores(self, rows: np.ndarray) -> list[tuple[int, np.ndarray]]:
+        padded, block = self._block(rows)
+        return [(first, np.asarray(_tile(panel, first, block, padded))) for first, panel in self.panels.items()]
+
+    def _block(self, rows: np.ndarray) -> tuple[Array, Array]:
+        part = self.vectors[np.resize(rows, _TILE_ROWS)]
+        block = self.sign * (part.toarray() if sp.issparse(part) else part).T
+        # A padding row has the id n, so no column lies to its right.
+        padded = np.pad(rows, (0, _TILE_ROWS - len(rows)), constant_values=self.size).astype(np.int32)
+        return jax.device_put(padded), jax.device_put(np.ascontiguousarray(block, np.float32))
+
+
+@jax.jit
+def _tile(panel: Operator, first: int, block: Array, rows: Array) -> Float[Array, "columns rows"]:
+    columns = first + jnp.arange(panel.shape[0])
+    with jax.default_matmul_precision("highest"):
+        return jnp.where(columns[:, None] > rows[None, :], panel @ block, -jnp.inf)
+
+
+@jax.jit
+def _raise_maxima(best: Array, panel: Operator, first: int, block: Array, rows: Array) -> Array:
+    return jnp.maximum(best, _tile(panel, first, block, rows).max(0))

@@ -1,0 +1,56 @@
+"""The adversarial regulariser of ARGA and ARVGA."""
+
+from typing import NamedTuple
+
+import jax
+import optax
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+
+from jgraphatk.graph import GraphArrays
+from jgraphatk.models.decoders import Mlp
+from jgraphatk.training.loop import descend
+
+STEPS_PER_EPOCH = 5
+
+_NETWORK = Mlp((64, 64, 1))
+_OPTIMIZER = optax.adam(1e-3)
+
+
+class Discriminator(NamedTuple):
+    """An MLP D that learns to tell draws from N(0, I) from embeddings."""
+
+    variables: PyTree
+    optimizer: optax.OptState
+
+    @classmethod
+    def init(cls, key: PRNGKeyArray, embeddings: Float[Array, "n width"]) -> "Discriminator":
+        variables = _NETWORK.init(key, embeddings)
+        return cls(variables, _OPTIMIZER.init(variables))
+
+    def trained(self, key: PRNGKeyArray, embeddings: Float[Array, "n width"], graph: GraphArrays) -> "Discriminator":
+        """The discriminator after an epoch's steps, each against a new draw."""
+        embeddings = jax.lax.stop_gradient(embeddings)
+
+        def step(index: Array, current: Discriminator) -> Discriminator:
+            prior = jax.random.normal(jax.random.fold_in(key, index), embeddings.shape)
+            grads = jax.grad(discriminator_loss)(current.variables, prior, embeddings, graph)
+            return Discriminator(*descend(_OPTIMIZER, *current, grads))
+
+        return jax.lax.fori_loop(0, STEPS_PER_EPOCH, step, self)
+
+
+def discriminator_loss(
+    variables: PyTree, prior: Float[Array, "n width"], embeddings: Float[Array, "n width"], graph: GraphArrays
+) -> Float[Array, ""]:
+    """−mean log σ(D(prior)) − mean log(1 − σ(D(Z)))."""
+    real, fake = _logits(variables, prior), _logits(variables, embeddings)
+    return graph.mean_over_nodes(jax.nn.softplus(-real) + jax.nn.softplus(fake))
+
+
+def generator_loss(variables: PyTree, embeddings: Float[Array, "n width"], graph: GraphArrays) -> Float[Array, ""]:
+    """−mean log σ(D(Z)), which the encoder pays."""
+    return graph.mean_over_nodes(jax.nn.softplus(-_logits(variables, embeddings)))
+
+
+def _logits(variables: PyTree, rows: Array) -> Array:
+    return jax.numpy.asarray(_NETWORK.apply(variables, rows))[:, 0]
