@@ -53,7 +53,9 @@ def _read_planetoid(name: str, get: Fetch) -> Graph:
 def _read_npz(file_name: str, get: Fetch, *, binarize: bool) -> Graph:
     with np.load(get(file_name), allow_pickle=False) as file:
         adjacency, features = (
-            sp.csr_array(tuple(file[f"{key}_{part}"] for part in ("data", "indices", "indptr")), file[f"{key}_shape"])
+            sp.csr_array(
+                tuple(file[f"{key}_{part}"] for part in ("data", "indices", "indptr")), file[f"{key}_shape"]
+            )
             for key in ("adj", "attr")
         )
         graph = from_scipy(adjacency, features > 0 if binarize else features, file["labels"])

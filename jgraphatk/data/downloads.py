@@ -11,7 +11,9 @@ from jgraphatk.errors import InputError
 
 def data_folder(data_dir: str | Path | None = None) -> Path:
     """`data_dir`, or else `JGRAPHATK_DATA_DIR`, or else the user's cache folder."""
-    return Path(data_dir or os.environ.get("JGRAPHATK_DATA_DIR") or pooch.os_cache("jgraphatk") / "data").expanduser()
+    return Path(
+        data_dir or os.environ.get("JGRAPHATK_DATA_DIR") or pooch.os_cache("jgraphatk") / "data"
+    ).expanduser()
 
 
 def known_checksum(name: str) -> str:
@@ -28,11 +30,15 @@ def fetch(url: str, checksum: str, folder: Path) -> Path:
     path = folder / url.rsplit("/", 1)[-1]
     if path.exists():
         if pooch.file_hash(str(path)) != checksum:
-            raise InputError(f"{path} does not have the expected checksum; remove it, or replace it with {url}")
+            raise InputError(
+                f"{path} does not have the expected checksum; remove it, or replace it with {url}"
+            )
         return path
     try:
         pooch.retrieve(url, checksum, fname=path.name, path=folder, progressbar=True)
     except (OSError, ValueError) as error:
         cause = "its checksum is wrong" if type(error) is ValueError else type(error).__name__
-        raise InputError(f"could not download {url} ({cause}); fetch it yourself and put it in {folder}") from error
+        raise InputError(
+            f"could not download {url} ({cause}); fetch it yourself and put it in {folder}"
+        ) from error
     return path

@@ -10,7 +10,9 @@ from jgraphatk.graph import Graph, largest_component
 from jgraphatk.settings import DataConfig
 
 
-def load(dataset: str | Path = DataConfig.dataset, *, data_dir: str | Path | None = None, **settings: Any) -> Graph:
+def load(
+    dataset: str | Path = DataConfig.dataset, *, data_dir: str | Path | None = None, **settings: Any
+) -> Graph:
     """Reads a graph. `settings` are the other fields of `DataConfig`."""
     config = DataConfig(dataset=str(dataset), **settings)
     name = config.dataset.lower()

@@ -19,7 +19,9 @@ def unchanged(key: PRNGKeyArray, graph: Graph) -> Graph:
     return graph
 
 
-def plain_scores(models: Sequence[LinkPredictor], graph: Graph, pairs: Pairs) -> Float[np.ndarray, "models pairs"]:
+def plain_scores(
+    models: Sequence[LinkPredictor], graph: Graph, pairs: Pairs
+) -> Float[np.ndarray, "models pairs"]:
     """Each model's own logits."""
     arrays = to_arrays(graph, padded=True)
     return np.stack([model.score(arrays, pairs) for model in models])

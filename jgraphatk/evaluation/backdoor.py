@@ -14,7 +14,16 @@ from jgraphatk.defenses import Defense
 from jgraphatk.evaluation.link_scores import LinkScores, backdoor_metrics
 from jgraphatk.evaluation.metrics import finite
 from jgraphatk.evaluation.trial import Stages, Trial, describe, environment, member_keys
-from jgraphatk.graph import Graph, Injection, LinkSplit, check_injection, inject, poison_links, split_links, usage
+from jgraphatk.graph import (
+    Graph,
+    Injection,
+    LinkSplit,
+    check_injection,
+    inject,
+    poison_links,
+    split_links,
+    usage,
+)
 from jgraphatk.graph.pairs import Pairs, is_among
 from jgraphatk.keys import stream
 from jgraphatk.models.build import link_model
@@ -68,7 +77,9 @@ class _Run:
             victim = self.stages.run("victim", None, lambda: self.fit(defense, poisoned))
         tested = self.stages.run("test", None, lambda: self.test(defense, backdoor, clean, scores, victim))
         record |= tested.record | usage(backdoor.poison) | {"poisoned_pairs": len(poisoned.flipped_pairs)}
-        return Trial(record, poisoned.train_graph, _split_arrays(poisoned) | tested.arrays, tested.observations)
+        return Trial(
+            record, poisoned.train_graph, _split_arrays(poisoned) | tested.arrays, tested.observations
+        )
 
     def plant(self) -> Backdoor:
         config, graph = self.config, self.split.train_graph
@@ -94,7 +105,9 @@ class _Run:
 
     def fit(self, defense: Defense, split: LinkSplit) -> Members:
         config = self.config
-        keys = zip(member_keys(self.key, "victim", defense), member_keys(self.key, "training", defense), strict=True)
+        keys = zip(
+            member_keys(self.key, "victim", defense), member_keys(self.key, "training", defense), strict=True
+        )
         return [
             fit_links(
                 model_key,
@@ -110,7 +123,9 @@ class _Run:
         self, defense: Defense, pipelines: Sequence[Members], graph: Graph, pairs: Pairs
     ) -> Float[np.ndarray, "pipelines pairs"]:
         members = zip(member_keys(self.key, "inference", defense), zip(*pipelines, strict=True), strict=True)
-        logits = [defense.score_links(models, defense.inference(key, graph), pairs) for key, models in members]
+        logits = [
+            defense.score_links(models, defense.inference(key, graph), pairs) for key, models in members
+        ]
         return finite(np.mean(logits, axis=0))
 
     def untriggered(self, defense: Defense, members: Members) -> LinkScores:
@@ -125,7 +140,9 @@ class _Run:
         fresh = ~is_among(self.split.test_negatives, flipped)
         pairs = self.split.test_negatives[fresh]
         # Without a poison, a batch is as large as the default poison would have been.
-        size = self.config.trigger_batch or len(flipped) or round(BackdoorConfig.poison_rate * len(graph.edges))
+        size = (
+            self.config.trigger_batch or len(flipped) or round(BackdoorConfig.poison_rate * len(graph.edges))
+        )
         size = int(np.clip(size, 1, len(pairs)))
         # The last batch is filled up from the first, so that a shared trigger node always has one degree.
         batches = np.resize(pairs, (-(-len(pairs) // size), size, 2))
@@ -163,4 +180,7 @@ def _trigger_arrays(triggers: Sequence[Injection]) -> dict[str, np.ndarray]:
         "trigger_node_counts": np.array([trigger.num_nodes for trigger in triggers]),
         "trigger_edge_counts": np.array([len(part) for part in edges]),
         "trigger_edges": np.concatenate(edges),
-    } | {f"trigger_attr_{part}": np.asarray(getattr(features, part)) for part in ("data", "indices", "indptr", "shape")}
+    } | {
+        f"trigger_attr_{part}": np.asarray(getattr(features, part))
+        for part in ("data", "indices", "indptr", "shape")
+    }

@@ -32,7 +32,11 @@ class LinkScores(NamedTuple):
 
 
 def backdoor_metrics(
-    clean: LinkScores, clean_on: Scores, backdoored: LinkScores, backdoored_on: Scores, tested: Bool[np.ndarray, "_"]
+    clean: LinkScores,
+    clean_on: Scores,
+    backdoored: LinkScores,
+    backdoored_on: Scores,
+    tested: Bool[np.ndarray, "_"],
 ) -> dict[str, float]:
     """The attack's success beside its controls. A pair counts as a link if its logit is above 0.
 
@@ -42,7 +46,10 @@ def backdoor_metrics(
       tested: which of the test non-edges those are: the ones that were never poisoned.
     """
     off = backdoored.non_edges[tested]
-    calibrated, clean_calibrated = share(backdoored_on > backdoored.threshold), share(clean_on > clean.threshold)
+    calibrated, clean_calibrated = (
+        share(backdoored_on > backdoored.threshold),
+        share(clean_on > clean.threshold),
+    )
     return {
         "auc_backdoored": backdoored.auc,
         "ap_backdoored": backdoored.average_precision,

@@ -11,7 +11,9 @@ Scores = Float[np.ndarray, "_"]
 def finite(scores: np.ndarray) -> np.ndarray:
     """The scores, unless one is not finite: a comparison with NaN would read as a failed attack."""
     if not np.isfinite(scores).all():
-        raise DivergedError("the model gave a score that is not finite; lower --learning_rate or scale the features")
+        raise DivergedError(
+            "the model gave a score that is not finite; lower --learning_rate or scale the features"
+        )
     return scores
 
 

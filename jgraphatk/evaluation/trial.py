@@ -52,7 +52,9 @@ class Stages:
         self._scope: Hashable = None
         self._kept: dict[Hashable, tuple[Any, dict[str, float]]] = {}
         self._seconds: dict[str, float] = {}
-        self._counted = 0.0  # Seconds that belong to finished stages; taking them off leaves inner stages out.
+        self._counted = (
+            0.0  # Seconds that belong to finished stages; taking them off leaves inner stages out.
+        )
 
     def start_trial(self, graph: Graph, seed: int) -> None:
         """Resets the timings, and forgets the stages of any other graph or seed."""
@@ -92,10 +94,15 @@ def member_keys(key: PRNGKeyArray, name: str, defense: Defense) -> list[PRNGKeyA
 def describe(graph: Graph, config: TrialConfig, seed: int, split_digest: str) -> dict[str, Any]:
     """The columns that say which trial a record is."""
     leading = {name: getattr(config, name) for name in ("dataset", "model", "attack", "defense")}
-    return leading | {"seed": seed} | config.resolved() | {"data_hash": graph.digest, "split_hash": split_digest}
+    return (
+        leading | {"seed": seed} | config.resolved() | {"data_hash": graph.digest, "split_hash": split_digest}
+    )
 
 
 def environment() -> dict[str, str]:
     """The columns that say what computed a record."""
-    versions = {f"{library.__name__}_version": library.__version__ for library in (jgraphatk, jax, flax, optax, np, scipy)}
+    versions = {
+        f"{library.__name__}_version": library.__version__
+        for library in (jgraphatk, jax, flax, optax, np, scipy)
+    }
     return versions | {"device": jax.devices()[0].device_kind}

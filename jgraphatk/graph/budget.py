@@ -105,7 +105,9 @@ def _edge_faults(graph: Graph, injection: Injection, budget: Budget) -> Iterator
     if len(unique_pairs(edges)) < len(edges):
         yield "an edge is repeated or is a self-loop"
     yield from _over(len(edges), budget.edges, "edges")
-    yield from _over(np.bincount(edges[edges >= n] - n).max(initial=0), budget.max_degree, "edges on one node")
+    yield from _over(
+        np.bincount(edges[edges >= n] - n).max(initial=0), budget.max_degree, "edges on one node"
+    )
 
 
 def _feature_faults(graph: Graph, injection: Injection, budget: Budget) -> Iterator[str]:

@@ -17,7 +17,9 @@ def from_scipy(
 ) -> Graph:
     """A graph with an edge wherever the n × n `adjacency` is non-zero, in either direction."""
     if adjacency.shape != (np.shape(features)[0],) * 2:
-        raise InputError(f"an adjacency of shape {adjacency.shape} does not fit {np.shape(features)[0]} nodes")
+        raise InputError(
+            f"an adjacency of shape {adjacency.shape} does not fit {np.shape(features)[0]} nodes"
+        )
     return make_graph(np.transpose(adjacency.nonzero()), features, labels)
 
 
@@ -28,7 +30,9 @@ def to_scipy(graph: Graph) -> tuple[sp.csr_array, sp.csr_array, np.ndarray]:
 
 def from_jraph(graph: jraph.GraphsTuple, labels: ArrayLike | None = None) -> Graph:
     """A graph from a `GraphsTuple` whose `nodes` are its n × d features."""
-    return make_graph(np.stack([np.asarray(graph.senders), np.asarray(graph.receivers)], 1), graph.nodes, labels)
+    return make_graph(
+        np.stack([np.asarray(graph.senders), np.asarray(graph.receivers)], 1), graph.nodes, labels
+    )
 
 
 def to_jraph(graph: Graph) -> jraph.GraphsTuple:

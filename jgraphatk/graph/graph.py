@@ -140,7 +140,9 @@ def largest_component(graph: Graph) -> Graph:
 def _checked_features(features: Any) -> sp.csr_array:
     if np.ndim(features) != 2 or 0 in np.shape(features):
         raise InputError(f"features must be a nodes × columns matrix, not of shape {np.shape(features)}")
-    matrix = sp.csr_array(features if sp.issparse(features) else np.asarray(features), dtype=np.float32, copy=True)
+    matrix = sp.csr_array(
+        features if sp.issparse(features) else np.asarray(features), dtype=np.float32, copy=True
+    )
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     if len(bad := np.flatnonzero(~np.isfinite(matrix.data))):
@@ -154,7 +156,9 @@ def _checked_features(features: Any) -> sp.csr_array:
 def _checked_edges(edges: ArrayLike, num_nodes: int) -> Pairs:
     pairs = np.asarray(edges) if np.size(edges) else np.empty((0, 2), np.int32)
     if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
-        raise InputError(f"edges must be an e × 2 array of integers, not {pairs.dtype} of shape {pairs.shape}")
+        raise InputError(
+            f"edges must be an e × 2 array of integers, not {pairs.dtype} of shape {pairs.shape}"
+        )
     if len(outside := pairs[(pairs < 0) | (pairs >= num_nodes)]):
         raise InputError(f"an edge names node {outside[0]}, but features cover nodes 0 to {num_nodes - 1}")
     return pairs.astype(np.int32, copy=False)
@@ -163,5 +167,7 @@ def _checked_edges(edges: ArrayLike, num_nodes: int) -> Pairs:
 def _checked_labels(labels: ArrayLike | None, num_nodes: int) -> Int[np.ndarray, "n"]:
     classes = np.full(num_nodes, UNLABELLED) if labels is None else np.asarray(labels)
     if classes.shape != (num_nodes,) or classes.dtype.kind not in "iub" or classes.min() < UNLABELLED:
-        raise InputError(f"labels must be {num_nodes:,} integers, one per node, with -1 for an unlabelled one")
+        raise InputError(
+            f"labels must be {num_nodes:,} integers, one per node, with -1 for an unlabelled one"
+        )
     return classes.astype(np.int32)

@@ -6,4 +6,12 @@ from jgraphatk.settings.inject import InjectConfig
 from jgraphatk.settings.training import LINK_SCHEDULE, NODE_SCHEDULE, Schedule
 from jgraphatk.settings.trial import TrialConfig
 
-__all__ = ["LINK_SCHEDULE", "NODE_SCHEDULE", "BackdoorConfig", "DataConfig", "InjectConfig", "Schedule", "TrialConfig"]
+__all__ = [
+    "LINK_SCHEDULE",
+    "NODE_SCHEDULE",
+    "BackdoorConfig",
+    "DataConfig",
+    "InjectConfig",
+    "Schedule",
+    "TrialConfig",
+]

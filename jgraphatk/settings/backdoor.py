@@ -54,19 +54,39 @@ class BackdoorConfig(TrialConfig):
     max_epochs: int = schedule_setting(LINK_SCHEDULE, "max_epochs")
     patience: int = schedule_setting(LINK_SCHEDULE, "patience")
     learning_rate: float = schedule_setting(LINK_SCHEDULE, "learning_rate")
-    negatives: str = setting("fresh", "training non-edges: new each epoch, or one set", "training", choices=("fresh", "fixed"))
+    negatives: str = setting(
+        "fresh", "training non-edges: new each epoch, or one set", "training", choices=("fresh", "fixed")
+    )
 
     defense: str = method_setting(LINK_DEFENSES, "the defence", "defense")
 
     attack: str = method_setting(BACKDOORS, "the backdoor", "attack")
     poison_rate: float = setting(
-        0.01, "poisoned pairs per training edge; 0 is trigger only", "attack", low=0, high=1, when=when_attacking
+        0.01,
+        "poisoned pairs per training edge; 0 is trigger only",
+        "attack",
+        low=0,
+        high=1,
+        when=when_attacking,
     )
     trigger_batch: int | None = setting(
-        None, "test pairs triggered at once (default: as many as are poisoned)", "activation", low=1, when=when_attacking
+        None,
+        "test pairs triggered at once (default: as many as are poisoned)",
+        "activation",
+        low=1,
+        when=when_attacking,
     )
-    p_floor: float | None = setting(None, "least probability of a feature seen nearby", "attack", low=0, high=1, when=lambda values: values["bridge_features"] != "random")
-    selection: str | None = setting(None, "how poisoned pairs are chosen", "attack", choices=("confidence", "random"))
+    p_floor: float | None = setting(
+        None,
+        "least probability of a feature seen nearby",
+        "attack",
+        low=0,
+        high=1,
+        when=lambda values: values["bridge_features"] != "random",
+    )
+    selection: str | None = setting(
+        None, "how poisoned pairs are chosen", "attack", choices=("confidence", "random")
+    )
     candidates: str | None = setting(
         None,
         "non-edges among which the proxy chooses",
@@ -74,4 +94,6 @@ class BackdoorConfig(TrialConfig):
         choices=("sampled", "all"),
         when=lambda values: values["selection"] != "random",
     )
-    bridge_features: str | None = setting(None, "the bridges' features", "attack", choices=("homophily", "random"))
+    bridge_features: str | None = setting(
+        None, "the bridges' features", "attack", choices=("homophily", "random")
+    )

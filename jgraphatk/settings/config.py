@@ -86,7 +86,9 @@ class Config:
         if isinstance(value, str):
             words = list(described.methods or described.choices)
             if words and value not in words and not (described.methods and is_import_path(value)):
-                hint = "".join(f" (did you mean {word}?)" for word in difflib.get_close_matches(value, words, 1))
+                hint = "".join(
+                    f" (did you mean {word}?)" for word in difflib.get_close_matches(value, words, 1)
+                )
                 raise InputError(f"--{name}={value} is unknown{hint}; choose from {', '.join(words)}")
         elif isinstance(value, int | float) and not (
             math.isfinite(value) and described.low <= value <= described.high
@@ -114,7 +116,10 @@ class Config:
     def options(self, name: str) -> dict[str, Any]:
         """The keywords for the method that the field `name` has chosen."""
         defaults = self.method(name).defaults
-        return {key: default if getattr(self, key) is None else getattr(self, key) for key, default in defaults.items()}
+        return {
+            key: default if getattr(self, key) is None else getattr(self, key)
+            for key, default in defaults.items()
+        }
 
     def bind(self, name: str) -> Callable[..., Any]:
         """Imports the method that the field `name` has chosen, with its settings filled in."""

@@ -24,6 +24,11 @@ CLASSIFIERS = {
     "sgc": Method("jgraphatk.models.networks:Sgc", "linear graph convolution", {"layers": 2}),
     "sage": Method("jgraphatk.models.networks:sage", "GraphSAGE", CLASSIFIER_DEFAULTS),
     "gat": Method("jgraphatk.models.networks:gat", "graph attention", CLASSIFIER_DEFAULTS),
+    "robust_gcn": Method("jgraphatk.models.robust_gcn:RobustGcn", "Gaussian layers", CLASSIFIER_DEFAULTS),
+    "rgat": Method("jgraphatk.models.rgat:rgat", "attention by feature similarity", CLASSIFIER_DEFAULTS),
+    "gnn_guard": Method(
+        "jgraphatk.models.gnn_guard:GnnGuard", "prunes unlike neighbours", CLASSIFIER_DEFAULTS
+    ),
 }
 
 
@@ -45,9 +50,14 @@ class InjectConfig(TrialConfig):
     attack: str = method_setting(INJECTION_ATTACKS, "the attack", "attack")
     attack_steps: int | None = setting(None, "optimisation steps", "attack", low=1, high=1e6)
     attack_loss: str | None = setting(
-        None, "what the attack maximises", "attack", choices=("tanh_margin", "cross_entropy", "probability_margin")
+        None,
+        "what the attack maximises",
+        "attack",
+        choices=("tanh_margin", "cross_entropy", "probability_margin"),
     )
-    homophily_weight: float | None = setting(None, "λ, the weight of the fake nodes' homophily", "attack", low=0)
+    homophily_weight: float | None = setting(
+        None, "λ, the weight of the fake nodes' homophily", "attack", low=0
+    )
 
     node_ratio: float = setting(
         0.01,
@@ -58,7 +68,9 @@ class InjectConfig(TrialConfig):
         when=lambda values: when_attacking(values) and values["fake_nodes"] is None,
     )
     fake_nodes: int | None = setting(None, "the number of fake nodes", "budget", low=1, when=when_attacking)
-    max_fake_degree: int | None = setting(None, "the most edges of one fake node", "budget", low=1, when=when_attacking)
+    max_fake_degree: int | None = setting(
+        None, "the most edges of one fake node", "budget", low=1, when=when_attacking
+    )
 
     threat: str = setting(
         "evasion",
@@ -75,9 +87,15 @@ class InjectConfig(TrialConfig):
         when=when_attacking,
     )
     attacker_labels: str = setting(
-        "true", "the test labels that the attacker has", "knowledge", choices=("true", "predicted"), when=when_attacking
+        "true",
+        "the test labels that the attacker has",
+        "knowledge",
+        choices=("true", "predicted"),
+        when=when_attacking,
     )
-    target_class: int | None = setting(None, "move the targets into this class", "goal", low=0, when=when_attacking)
+    target_class: int | None = setting(
+        None, "move the targets into this class", "goal", low=0, when=when_attacking
+    )
     num_targets: int | None = setting(
         None,
         "aim at this many random test nodes of other classes (default: all)",

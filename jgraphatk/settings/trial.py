@@ -13,7 +13,10 @@ NO_ATTACK = Method("", "train and score the clean model only")
 
 _SCHEDULE_SETTINGS: dict[str, tuple[str, dict[str, float]]] = {
     "max_epochs": ("the most epochs of training", {"low": 1, "high": 1e6}),
-    "patience": ("epochs without progress before training stops; 0 never stops early", {"low": 0, "high": 1e6}),
+    "patience": (
+        "epochs without progress before training stops; 0 never stops early",
+        {"low": 0, "high": 1e6},
+    ),
     "learning_rate": ("Adam's step size", {"low": 0}),
 }
 
@@ -39,7 +42,10 @@ class TrialConfig(DefenseConfig, DataConfig):
     normalize_features: bool = setting(False, "scale each node's features to sum to 1 in the model", "model")
 
     precision: str = setting(
-        "float32", "of matrix products on a GPU or TPU", "hardware", choices=("float32", "tensorfloat32", "bfloat16")
+        "float32",
+        "of matrix products on a GPU or TPU",
+        "hardware",
+        choices=("float32", "tensorfloat32", "bfloat16"),
     )
     devices: int = setting(1, "devices that share one graph in training", "hardware", low=1)
 

@@ -94,7 +94,9 @@ class _Layout:
 
 def lay_out(matrix: sp.csr_array, mesh: Mesh | None) -> tuple[Array, Pattern, Pattern]:
     """The values, pattern and transposed pattern of a CSR matrix with sorted, unique entries."""
-    numbered = sp.csr_array((np.arange(matrix.nnz, dtype=np.int32), matrix.indices, matrix.indptr), matrix.shape)
+    numbered = sp.csr_array(
+        (np.arange(matrix.nnz, dtype=np.int32), matrix.indices, matrix.indptr), matrix.shape
+    )
     flipped = numbered.T.tocsr()
     forward, backward = _Layout(matrix, mesh), _Layout(flipped, mesh)
     to_backward = np.empty(matrix.nnz, np.int32)

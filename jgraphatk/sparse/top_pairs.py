@@ -59,7 +59,9 @@ class _Tiles:
 
     def __init__(self, vectors: Vectors, sign: float) -> None:
         self.vectors, self.sign, self.size = vectors, sign, vectors.shape[0]
-        parts = {first: vectors[first : first + _TILE_COLUMNS] for first in range(0, self.size, _TILE_COLUMNS)}
+        parts = {
+            first: vectors[first : first + _TILE_COLUMNS] for first in range(0, self.size, _TILE_COLUMNS)
+        }
         self.panels = {
             first: from_scipy(part) if sp.issparse(part) else DenseMatrix(jax.device_put(part))
             for first, part in parts.items()
@@ -78,7 +80,9 @@ class _Tiles:
 
     def scores(self, rows: np.ndarray) -> list[tuple[int, np.ndarray]]:
         padded, block = self._block(rows)
-        return [(first, np.asarray(_tile(panel, first, block, padded))) for first, panel in self.panels.items()]
+        return [
+            (first, np.asarray(_tile(panel, first, block, padded))) for first, panel in self.panels.items()
+        ]
 
     def _block(self, rows: np.ndarray) -> tuple[Array, Array]:
         part = self.vectors[np.resize(rows, _TILE_ROWS)]

@@ -27,7 +27,9 @@ class Discriminator(NamedTuple):
         variables = _NETWORK.init(key, embeddings)
         return cls(variables, _OPTIMIZER.init(variables))
 
-    def trained(self, key: PRNGKeyArray, embeddings: Float[Array, "n width"], graph: GraphArrays) -> "Discriminator":
+    def trained(
+        self, key: PRNGKeyArray, embeddings: Float[Array, "n width"], graph: GraphArrays
+    ) -> "Discriminator":
         """The discriminator after an epoch's steps, each against a new draw."""
         embeddings = jax.lax.stop_gradient(embeddings)
 
@@ -47,7 +49,9 @@ def discriminator_loss(
     return graph.mean_over_nodes(jax.nn.softplus(-real) + jax.nn.softplus(fake))
 
 
-def generator_loss(variables: PyTree, embeddings: Float[Array, "n width"], graph: GraphArrays) -> Float[Array, ""]:
+def generator_loss(
+    variables: PyTree, embeddings: Float[Array, "n width"], graph: GraphArrays
+) -> Float[Array, ""]:
     """−mean log σ(D(Z)), which the encoder pays."""
     return graph.mean_over_nodes(jax.nn.softplus(-_logits(variables, embeddings)))
 

@@ -57,7 +57,10 @@ class LinkPredictor(struct.PyTreeNode):
 
 
 def link_loss(
-    positive: Float[Array, "p"], is_positive: Bool[Array, "p"], negative: Float[Array, "q"], is_negative: Bool[Array, "q"]
+    positive: Float[Array, "p"],
+    is_positive: Bool[Array, "p"],
+    negative: Float[Array, "q"],
+    is_negative: Bool[Array, "q"],
 ) -> Float[Array, ""]:
     """−mean log σ(positive) − mean log(1 − σ(negative)), on logits, over the slots that are marked."""
 
@@ -114,7 +117,10 @@ class LinkObjective:
         return State(state.variables | {"params": params}, optimizer, state.extra), loss
 
     def validate(self, variables: Variables, data: LinkData) -> Array:
-        logits, signs = jnp.asarray(self.model.apply(variables, data.graph, data.val_pairs)), data.val_pairs.values
+        logits, signs = (
+            jnp.asarray(self.model.apply(variables, data.graph, data.val_pairs)),
+            data.val_pairs.values,
+        )
         return link_loss(logits, signs > 0, logits, signs < 0)
 
 

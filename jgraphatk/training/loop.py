@@ -73,7 +73,9 @@ def apply_training(
 ) -> tuple[Array, Float[Array, ""], Variables]:
     """Runs a model in training mode: its outputs, the sum of its sown penalties, and its updated collections."""
     mutable = ["losses", *(name for name in variables if name != "params")]
-    outputs, updated = model.apply(variables, graph, True, rngs={"dropout": key}, mutable=mutable, method=method)
+    outputs, updated = model.apply(
+        variables, graph, True, rngs={"dropout": key}, mutable=mutable, method=method
+    )
     penalty = sum(jax.tree.leaves(updated.pop("losses", {})), jnp.zeros(()))
     return outputs, penalty, dict(updated)
 

@@ -68,7 +68,9 @@ def node_data(graph: Graph, split: NodeSplit, devices: int = 1) -> NodeData:
         labels = np.pad(graph.labels[nodes], padding, constant_values=UNLABELLED)
         return Labelled(*jax.device_put((np.pad(nodes, padding).astype(np.int32), labels)))
 
-    return NodeData(to_arrays(graph, padded=True, devices=devices), labelled(split.train), labelled(split.val))
+    return NodeData(
+        to_arrays(graph, padded=True, devices=devices), labelled(split.train), labelled(split.val)
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,7 +91,9 @@ class NodeObjective:
 
     def step(self, key: PRNGKeyArray, state: State, data: NodeData) -> tuple[State, Array]:
         def loss_of(params: PyTree) -> tuple[Array, Variables]:
-            logits, penalty, updated = apply_training(self.model, state.variables | {"params": params}, key, data.graph)
+            logits, penalty, updated = apply_training(
+                self.model, state.variables | {"params": params}, key, data.graph
+            )
             return data.train.cross_entropy(logits) + penalty, updated
 
         (loss, updated), grads = jax.value_and_grad(loss_of, has_aux=True)(state.variables["params"])

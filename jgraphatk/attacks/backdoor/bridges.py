@@ -18,7 +18,9 @@ def refuse_bipartite(graph: Graph) -> None:
         )
 
 
-def bridges(graph: Graph, pairs: Pairs, features: Float[Array | np.ndarray, "pairs d"] | sp.csr_array) -> Injection:
+def bridges(
+    graph: Graph, pairs: Pairs, features: Float[Array | np.ndarray, "pairs d"] | sp.csr_array
+) -> Injection:
     """One new node per pair, joined to both of its ends."""
     refuse_bipartite(graph)
     new_nodes = np.repeat(graph.num_nodes + np.arange(len(pairs)), 2)

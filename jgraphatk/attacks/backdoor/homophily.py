@@ -52,7 +52,9 @@ def random_bridges(key: PRNGKeyArray, graph: Graph, pairs: Pairs) -> Injection:
     The values are drawn from the graph's non-zero ones.
     """
     rng, count = host_rng(key), round(graph.features.nnz / graph.num_nodes)
-    columns = np.array([rng.choice(graph.num_features, count, replace=False) for _ in pairs], np.int32).ravel()
+    columns = np.array(
+        [rng.choice(graph.num_features, count, replace=False) for _ in pairs], np.int32
+    ).ravel()
     rows = (rng.choice(graph.features.data, len(columns)), columns, count * np.arange(len(pairs) + 1))
     return bridges(graph, pairs, sp.csr_array(rows, (len(pairs), graph.num_features)))
 

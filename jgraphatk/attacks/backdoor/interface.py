@@ -61,7 +61,9 @@ class Backdoor:
     edges_per_pair: int = 2
 
     @classmethod
-    def planted(cls, key: PRNGKeyArray, graph: Graph, pairs: Pairs, trigger: Trigger, **size: int) -> Backdoor:
+    def planted(
+        cls, key: PRNGKeyArray, graph: Graph, pairs: Pairs, trigger: Trigger, **size: int
+    ) -> Backdoor:
         """The backdoor whose poison is `trigger` on `pairs`, with their labels flipped."""
         return cls(trigger(key, graph, pairs).replace(flipped_pairs=pairs), trigger, **size)
 

@@ -8,7 +8,9 @@ from jgraphatk.sparse import top_pairs
 from jgraphatk.training import LinkPredictor
 
 
-def least_likely_pairs(proxy: LinkPredictor, graph: Graph, count: int, candidates: Pairs | None = None) -> Pairs:
+def least_likely_pairs(
+    proxy: LinkPredictor, graph: Graph, count: int, candidates: Pairs | None = None
+) -> Pairs:
     """The `count` non-edges that the proxy scores lowest, lowest first (Eq. 8).
 
     Args:

@@ -1,0 +1,38 @@
+import os
+
+# Before JAX starts: several CPU devices, and quick compilation, which is where small tests spend their time.
+os.environ["JAX_PLATFORMS"] = os.environ.get("JAX_PLATFORMS", "cpu")
+os.environ["JAX_NUM_CPU_DEVICES"] = "4"
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+
+import hypothesis
+import pytest
+
+from jgraphatk import data
+from jgraphatk.data.downloads import data_folder
+
+hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+hypothesis.settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-data", action="store_true", help="fail, rather than skip, without the real graphs"
+    )
+
+
+@pytest.fixture(scope="session")
+def small_graph():
+    """The graph that most tests share, so that they also share compilations."""
+    return data.synthetic(nodes=200, mean_degree=6.0, features=96, classes=3, words_per_node=12)
+
+
+@pytest.fixture(scope="session")
+def real_data(request):
+    """The folder that holds the six benchmark graphs. Tests never download."""
+    folder = data_folder()
+    if not (folder / "ms_academic_phy.npz").exists():
+        give_up = pytest.fail if request.config.getoption("--require-data") else pytest.skip
+        give_up("the benchmark graphs are absent; set JGRAPHATK_DATA_DIR to their folder")
+    return folder
