@@ -14,9 +14,7 @@ _MAX_EXPONENT = 30.0
 
 def normalize(adjacency: Operator) -> Operator:
     """Â = D^-½ (A + I) D^-½, with D the weighted degrees of A + I."""
-    looped = adjacency.with_diagonal(1.0)
-    scale = jax.lax.rsqrt(looped.row_sums())
-    return looped.scaled(scale, scale)
+    return adjacency.normalized()
 
 
 def average_rows(matrix: Operator, least: float = 1e-12) -> Operator:

@@ -56,6 +56,9 @@ class SparseMatrix(Operator, struct.PyTreeNode):
         rows, columns, values = self.entries()
         return self.with_values(kernels.gather(left, rows) * values * kernels.gather(right, columns))
 
+    def fixed(self) -> SparseMatrix:
+        return _FixedAdjacency(self.values, self.pattern, self.transposed, self.normalized().entries().values)
+
     def _dots(self, left: Array, right: Array) -> Array:
         def kernel(rows: Array, columns: Array, left: Array, right: Array) -> Array:
             return kernels.pair_dots(left, right, rows, columns)
@@ -63,6 +66,15 @@ class SparseMatrix(Operator, struct.PyTreeNode):
         pattern = self.pattern
         dots = run_by_rows(kernel, pattern.mesh, (pattern.rows, pattern.columns), (left, right))
         return jnp.where(pattern.used, dots, 0)
+
+
+class _FixedAdjacency(SparseMatrix):
+    """With one array for Â, XLA sees that the training and validation passes share their products."""
+
+    normalized_values: Float[Array, "slots"]
+
+    def normalized(self) -> SparseMatrix:
+        return SparseMatrix(self.normalized_values, self.pattern, self.transposed)
 
 
 def from_scipy(matrix: sp.sparray | sp.spmatrix, devices: int = 1) -> Operator:

@@ -66,6 +66,16 @@ class Operator(abc.ABC):
         rows, columns, values = self.entries()
         return self.with_values(jnp.where(rows == columns, value, values))
 
+    def normalized(self) -> Operator:
+        """For an adjacency, Â = D^-½ (A + I) D^-½, with D the weighted degrees of A + I."""
+        looped = self.with_diagonal(1.0)
+        scale = jax.lax.rsqrt(looped.row_sums())
+        return looped.scaled(scale, scale)
+
+    def fixed(self) -> Operator:
+        """The same adjacency for a loop in which it never changes, with what all passes share done once."""
+        return self
+
     def take_rows(self, rows: Int[Array, "few"]) -> Float[Array, "few columns"]:
         """A few rows as a dense array, at the cost of one product of that width."""
         return (self.T @ jax.nn.one_hot(rows, self.shape[0], axis=0)).T

@@ -40,7 +40,18 @@ class Negatives(struct.PyTreeNode):
         else:
             partners, embeddings = self.seated[partners], embeddings[self.seated]
         linked = positives.pattern.contains(jnp.minimum(rows, partners), jnp.maximum(rows, partners))
-        return jnp.roll(embeddings, -shift, axis=0), (used > 0) & (rows != partners) & ~linked
+        return _rotate(embeddings, shift), (used > 0) & (rows != partners) & ~linked
+
+
+@jax.custom_vjp
+def _rotate(rows: Array, shift: Array) -> Array:
+    return jnp.roll(rows, -shift, axis=0)
+
+
+# The opposite rotation; automatic differentiation would fill and add up an array of twice the size.
+_rotate.defvjp(
+    lambda rows, shift: (_rotate(rows, shift), shift), lambda shift, grad: (_rotate(grad, -shift), None)
+)
 
 
 class LinkData(struct.PyTreeNode):

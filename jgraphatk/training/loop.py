@@ -55,6 +55,8 @@ class Fit(NamedTuple):
 def fit(key: PRNGKeyArray, objective: Objective, data: PyTree, schedule: Schedule) -> Fit:
     """Trains until the validation loss has not fallen for `patience` epochs, and restores the best weights.
 
+    `data` is whatever the objective reads, with the `GraphArrays` as its field `graph`.
+
     Raises:
       DivergedError: a loss was not finite.
     """
@@ -71,7 +73,7 @@ def fit(key: PRNGKeyArray, objective: Objective, data: PyTree, schedule: Schedul
 def apply_training(
     model: nn.Module, variables: Variables, key: PRNGKeyArray, graph: GraphArrays, method: str = "__call__"
 ) -> tuple[Array, Float[Array, ""], Variables]:
-    """Runs a model in training mode: its outputs, the sum of its sown penalties, and its updated collections."""
+    """Runs a model in training mode: its outputs, its sown penalties' sum, and its updated collections."""
     mutable = ["losses", *(name for name in variables if name != "params")]
     outputs, updated = model.apply(
         variables, graph, True, rngs={"dropout": key}, mutable=mutable, method=method
@@ -105,6 +107,7 @@ class _Carry(NamedTuple):
 @functools.partial(jax.jit, static_argnames="objective")
 def _run(key: PRNGKeyArray, objective: Objective, data: PyTree, max_epochs: int, patience: int) -> _Carry:
     init_key, step_key = jax.random.split(bulk_key(key))
+    data = data.replace(graph=data.graph.replace(adjacency=data.graph.adjacency.fixed()))
 
     def unfinished(carry: _Carry) -> Array:
         patient = (patience == 0) | (carry.epoch - carry.best_epoch <= patience)
