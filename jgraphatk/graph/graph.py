@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 import functools
 import hashlib
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,9 @@ from jgraphatk.graph.pairs import Pairs, pair_matrix, unique_pairs
 
 UNLABELLED = -1
 
+# A node's or an edge's place in a split.
+NO_PART, TRAIN, VAL, TEST = -1, 0, 1, 2
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Graph:
@@ -30,6 +35,10 @@ class Graph:
       num_fake_nodes: how many of the last nodes were injected. No defence or detector may read it.
       sides: for a bipartite graph, the side of each original node.
       notes: what was changed while the graph was read, in words.
+      node_ids: the user's id of each original node, whole numbers or text. None stands for row numbers.
+      class_names: the user's name of each class. None stands for the classes' numbers.
+      node_parts: the user's split of the original nodes: TRAIN, VAL, TEST or NO_PART for each.
+      held_out_edges: the user's validation edges and test edges. Both are among `edges`.
     """
 
     edges: Pairs
@@ -38,6 +47,10 @@ class Graph:
     num_fake_nodes: int = 0
     sides: Bool[np.ndarray, "n"] | None = None
     notes: tuple[str, ...] = ()
+    node_ids: np.ndarray | None = None
+    class_names: tuple[str, ...] | None = None
+    node_parts: Int[np.ndarray, "n"] | None = None
+    held_out_edges: tuple[Pairs, Pairs] | None = None
 
     @property
     def num_nodes(self) -> int:
@@ -78,7 +91,32 @@ class Graph:
         """A hash of everything that a result can depend on."""
         x = self.features
         sides = () if self.sides is None else (self.sides,)
-        return digest_of(self.edges, x.shape, x.indptr, x.indices, x.data, self.labels, *sides)
+        parts = () if self.node_parts is None else (self.node_parts[None],)  # The shape tells it from sides.
+        given = *sides, *parts, *(self.held_out_edges or ())
+        return digest_of(self.edges, x.shape, x.indptr, x.indices, x.data, self.labels, *given)
+
+    def node_names(self) -> np.ndarray:
+        """Every node's name for an output, as an array that NumPy saves without pickle.
+
+        These are the user's ids, followed by fake_0, fake_1, ... for injected nodes (skipping names that
+        are taken). A graph without ids names all its nodes by their row numbers.
+        """
+        if self.node_ids is None:
+            return np.arange(self.num_nodes)
+        if not self.num_fake_nodes and self.node_ids.dtype.kind in "iu":
+            return self.node_ids
+        ids = self.node_ids.astype(str)
+        taken = set(ids[np.strings.startswith(ids, "fake_")])
+        free = (name for number in itertools.count() if (name := f"fake_{number}") not in taken)
+        return np.append(ids, np.array(list(itertools.islice(free, self.num_fake_nodes)), str))
+
+    def class_name(self, label: int) -> str:
+        """The user's name for a class."""
+        return str(label) if self.class_names is None else self.class_names[label]
+
+    def noting(self, *notes: str) -> Graph:
+        """A copy with more notes."""
+        return self.replace(notes=(*self.notes, *notes))
 
     def replace(self, **changes: Any) -> Graph:
         """A copy with some fields changed. The new values are trusted, not checked."""
@@ -95,7 +133,12 @@ def digest_of(*arrays: ArrayLike) -> str:
 
 
 def make_graph(
-    edges: ArrayLike, features: ArrayLike | sp.sparray | sp.spmatrix, labels: ArrayLike | None = None
+    edges: ArrayLike,
+    features: ArrayLike | sp.sparray | sp.spmatrix,
+    labels: ArrayLike | None = None,
+    *,
+    node_ids: ArrayLike | None = None,
+    class_names: Sequence[str] | None = None,
 ) -> Graph:
     """Checks and tidies a graph. Direction, repeats and self-loops are dropped, and noted.
 
@@ -103,6 +146,8 @@ def make_graph(
       edges: e × 2 row numbers of `features`.
       features: n × d, dense or sparse.
       labels: n classes counted from 0, with −1 for none.
+      node_ids: n distinct whole numbers or strings.
+      class_names: a name for each class.
     """
     matrix = _checked_features(features)
     listed = _checked_edges(edges, matrix.shape[0])
@@ -114,18 +159,35 @@ def make_graph(
         "nodes without features": int((np.diff(matrix.indptr) == 0).sum()),
         "nodes without a label": 0 if labels is None else int((classes == UNLABELLED).sum()),
     }
-    return Graph(unique, matrix, classes, notes=tuple(f"{n:,} {what}" for what, n in counts.items() if n))
+    if class_names is not None and len(class_names) <= classes.max():
+        raise InputError(f"{len(class_names)} class names do not cover the classes 0 to {classes.max()}")
+    return Graph(
+        unique,
+        matrix,
+        classes,
+        notes=tuple(f"{n:,} {what}" for what, n in counts.items() if n),
+        node_ids=None if node_ids is None else _checked_ids(node_ids, matrix.shape[0]),
+        class_names=None if class_names is None else tuple(map(str, class_names)),
+    )
 
 
 def subgraph(graph: Graph, keep: Bool[np.ndarray, "n"]) -> Graph:
-    """The graph among the kept nodes, renumbered in their old order."""
+    """The graph among the kept nodes, renumbered in their old order. Their ids stay."""
     number = (np.cumsum(keep) - 1).astype(np.int32)
+    original, held_out = keep[: graph.num_original_nodes], graph.held_out_edges
+
+    def kept(pairs: Pairs) -> Pairs:
+        return number[pairs[keep[pairs].all(1)]]
+
     return graph.replace(
-        edges=number[graph.edges[keep[graph.edges].all(1)]],
+        edges=kept(graph.edges),
         features=graph.features[keep],
         labels=graph.labels[keep],
         num_fake_nodes=int(keep[graph.num_original_nodes :].sum()),
-        sides=None if graph.sides is None else graph.sides[keep[: len(graph.sides)]],
+        sides=None if graph.sides is None else graph.sides[original],
+        node_ids=np.flatnonzero(original) if graph.node_ids is None else graph.node_ids[original],
+        node_parts=None if graph.node_parts is None else graph.node_parts[original],
+        held_out_edges=None if held_out is None else (kept(held_out[0]), kept(held_out[1])),
     )
 
 
@@ -134,7 +196,7 @@ def largest_component(graph: Graph) -> Graph:
     _, component = connected_components(graph.adjacency, directed=False)
     keep = component == np.bincount(component).argmax()
     note = f"largest component kept: {int(keep.sum()):,} of {graph.num_nodes:,} nodes"
-    return subgraph(graph, keep).replace(notes=(*graph.notes, note))
+    return subgraph(graph, keep).noting(note)
 
 
 def _checked_features(features: Any) -> sp.csr_array:
@@ -162,6 +224,14 @@ def _checked_edges(edges: ArrayLike, num_nodes: int) -> Pairs:
     if len(outside := pairs[(pairs < 0) | (pairs >= num_nodes)]):
         raise InputError(f"an edge names node {outside[0]}, but features cover nodes 0 to {num_nodes - 1}")
     return pairs.astype(np.int32, copy=False)
+
+
+def _checked_ids(node_ids: ArrayLike, num_nodes: int) -> np.ndarray:
+    ids = np.asarray(node_ids)
+    if ids.shape != (num_nodes,) or len(set(ids.tolist())) < num_nodes:
+        raise InputError(f"node ids must be {num_nodes:,} distinct values, one per node")
+    # As objects, so that one long id does not widen all the others.
+    return ids if ids.dtype.kind in "iu" else np.array([str(name) for name in ids], object)
 
 
 def _checked_labels(labels: ArrayLike | None, num_nodes: int) -> Int[np.ndarray, "n"]:

@@ -1,0 +1,48 @@
+"""What a graph holds, and what was changed while it was read."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from jgraphatk.graph import UNLABELLED, Graph
+from jgraphatk.graph.graph import TEST, TRAIN, VAL
+
+
+def summarize(graph: Graph) -> dict[str, Any]:
+    """Counts and notes, as values that JSON can hold. What a graph does not have is None."""
+    count, component = connected_components(graph.adjacency, directed=False)
+    sizes = np.bincount(graph.labels[graph.labels != UNLABELLED])
+    ends = graph.labels[graph.edges]
+    ends = ends[(ends != UNLABELLED).all(1)]
+    return {
+        "nodes": graph.num_nodes,
+        "edges": len(graph.edges),
+        "features": graph.num_features,
+        "classes": graph.num_classes,
+        "mean_degree": round(2 * len(graph.edges) / graph.num_nodes, 2),
+        "isolated_nodes": int((graph.degrees == 0).sum()),
+        "components": int(count),
+        "largest_component_nodes": int(np.bincount(component).max()),
+        "bipartite_sides": None if graph.sides is None else np.bincount(graph.sides).tolist(),
+        "binary_features": graph.has_binary_features,
+        "feature_range": list(graph.feature_range),
+        "features_per_node": round(graph.features.nnz / graph.num_nodes, 2),
+        "labelled_nodes": int(sizes.sum()),
+        "class_sizes": {graph.class_name(label): int(size) for label, size in enumerate(sizes)} or None,
+        "edge_homophily": round(float((ends[:, 0] == ends[:, 1]).mean()), 4) if len(ends) else None,
+        **_split_sizes(graph),
+        "data_hash": graph.digest,
+        "notes": list(graph.notes),
+    }
+
+
+def _split_sizes(graph: Graph) -> dict[str, dict[str, int] | None]:
+    sizes: dict[str, dict[str, int] | None] = {"node_split": None, "edge_split": None}
+    if (parts := graph.node_parts) is not None:
+        named = {"train": TRAIN, "val": VAL, "test": TEST}
+        sizes["node_split"] = {name: int((parts == part).sum()) for name, part in named.items()}
+    if graph.held_out_edges is not None:
+        val, test = map(len, graph.held_out_edges)
+        sizes["edge_split"] = {"train": len(graph.edges) - val - test, "val": val, "test": test}
+    return sizes
