@@ -2,13 +2,18 @@
 
 from jgraphatk.models.autoencoder import Autoencoder, arga, arvga, gae, vgae
 from jgraphatk.models.decoders import DotDecoder, MlpDecoder
-from jgraphatk.models.layers import normalize
+from jgraphatk.models.gnn_guard import GnnGuard
 from jgraphatk.models.networks import Sgc, gat, gat_encoder, gcn, gcn_encoder, sage, sage_encoder
+from jgraphatk.models.rgat import Rgat
+from jgraphatk.models.robust_gcn import RobustGcn
 
 __all__ = [
     "Autoencoder",
     "DotDecoder",
+    "GnnGuard",
     "MlpDecoder",
+    "Rgat",
+    "RobustGcn",
     "Sgc",
     "arga",
     "arvga",
@@ -17,7 +22,6 @@ __all__ = [
     "gat_encoder",
     "gcn",
     "gcn_encoder",
-    "normalize",
     "sage",
     "sage_encoder",
     "vgae",

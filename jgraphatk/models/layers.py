@@ -12,11 +12,6 @@ NodeInputs = Operator | Float[Array, "n inputs"]
 _MAX_EXPONENT = 30.0
 
 
-def normalize(adjacency: Operator) -> Operator:
-    """Â = D^-½ (A + I) D^-½, with D the weighted degrees of A + I."""
-    return adjacency.normalized()
-
-
 def average_rows(matrix: Operator, least: float = 1e-12) -> Operator:
     """Divides each row by its sum, or by `least` if that is greater."""
     return matrix.scaled(1 / jnp.maximum(matrix.row_sums(), least), jnp.ones(matrix.shape[1]))
@@ -40,7 +35,7 @@ class GcnLayer(Layer):
 
     @nn.compact
     def __call__(self, inputs: NodeInputs, adjacency: Operator) -> Float[Array, "n width"]:
-        return self.add_bias(normalize(adjacency) @ self.linear("kernel", inputs))
+        return self.add_bias(adjacency.normalized() @ self.linear("kernel", inputs))
 
 
 class SageLayer(Layer):

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jgraphatk.graph import GraphLike, to_arrays
-from jgraphatk.models.layers import GatLayer, GcnLayer, Layer, NodeInputs, SageLayer, normalize
+from jgraphatk.models.layers import GatLayer, GcnLayer, Layer, NodeInputs, SageLayer
 from jgraphatk.settings.backdoor import ENCODER_DEFAULTS
 from jgraphatk.settings.inject import CLASSIFIER_DEFAULTS
 
@@ -46,7 +46,7 @@ class Sgc(Layer):
     @nn.compact
     def __call__(self, graph: GraphLike, train: bool = False) -> Float[Array, "n outputs"]:
         arrays = to_arrays(graph)
-        adjacency, outputs = normalize(arrays.adjacency), self.linear("kernel", arrays.features)
+        adjacency, outputs = arrays.adjacency.normalized(), self.linear("kernel", arrays.features)
         for _ in range(self.layers):
             outputs = adjacency @ outputs
         return self.add_bias(outputs)

@@ -1,0 +1,68 @@
+"""GNNGuard (Zhang and Zitnik 2020), in the efficient form of Chen et al. (2022), EGNNGuard."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jgraphatk.graph import GraphArrays, GraphLike, to_arrays
+from jgraphatk.models.layers import Layer, NodeInputs
+from jgraphatk.models.similarity import edge_cosines, feature_cosines, passes, with_feature_cosines
+from jgraphatk.settings.inject import CLASSIFIER_DEFAULTS
+from jgraphatk.sparse import Operator
+
+THRESHOLD = 0.1
+
+
+def guarded(surviving: Operator, cosines: Float[Array, "slots"]) -> Operator:
+    """Edges w_ij exp(s_ij / √(S_i S_j)) and loops exp(1 / (k_i + 1)), normalised symmetrically.
+
+    Here s are the cosines, S_i = Σ_j w_ij s_ij, and k_i = Σ_j w_ij over the surviving edges' weights w.
+    """
+    rows, columns, weights = surviving.entries()
+    scores = jnp.maximum(cosines, THRESHOLD)
+    sums = surviving.with_values(weights * scores).row_sums()
+    # A fractional edge counts in full in its own two sums. Its exponent is then at most 1, also at weight 0.
+    missing = jnp.where(weights < 1, 1 - weights, 0) * scores
+    shares = scores * jax.lax.rsqrt((sums[rows] + missing) * (sums[columns] + missing))
+    loops = jnp.exp(1 / (surviving.row_sums() + 1))
+    looped = surviving.with_values(jnp.where(rows == columns, loops[rows], weights * jnp.exp(shares)))
+    scale = jax.lax.rsqrt(looped.row_sums())
+    return looped.scaled(scale, scale)
+
+
+class _Convolution(Layer):
+    """M H W + b, for a matrix M that is already normalised."""
+
+    @nn.compact
+    def __call__(self, inputs: NodeInputs, matrix: Operator) -> Float[Array, "n width"]:
+        return self.add_bias(matrix @ self.linear("kernel", inputs))
+
+
+class GnnGuard(nn.Module):
+    """A GCN that, before each layer, drops edges between unlike inputs for good and reweights the rest."""
+
+    outputs: int
+    hidden: int = CLASSIFIER_DEFAULTS["hidden"]
+    layers: int = CLASSIFIER_DEFAULTS["layers"]
+    dropout: float = 0.5
+
+    @nn.nowrap
+    def prepare(self, graph: GraphArrays) -> GraphArrays:
+        """The training graph, with the work that every epoch shares done once."""
+        return with_feature_cosines(graph)
+
+    @nn.compact
+    def __call__(self, graph: GraphLike, train: bool = False) -> Float[Array, "n outputs"]:
+        arrays = to_arrays(graph)
+        surviving, cosines = arrays.adjacency, feature_cosines(arrays)
+        hidden: NodeInputs = arrays.features
+        for index, width in enumerate([self.hidden] * (self.layers - 1) + [self.outputs]):
+            kept = passes(cosines, THRESHOLD, smooth=not train)
+            surviving = surviving.with_values(surviving.entries().values * kept)
+            outputs = _Convolution(width, name=f"layer_{index}")(hidden, guarded(surviving, cosines))
+            if index < self.layers - 1:
+                hidden = nn.Dropout(self.dropout, deterministic=not train)(nn.relu(outputs))
+                # Training takes the edge weights as given. An attacker gets their gradient.
+                cosines = edge_cosines(surviving, jax.lax.stop_gradient(hidden) if train else hidden)
+        return outputs

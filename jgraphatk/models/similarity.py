@@ -1,0 +1,56 @@
+"""Cosines across edges, and the threshold on them, for the models that distrust unlike neighbours."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jgraphatk.graph import GraphArrays
+from jgraphatk.sparse import Operator
+from jgraphatk.sparse.row_dots import row_dots
+
+SMOOTHING = 0.1  # The width, in cosine, of the sigmoid that stands for a threshold in the backward pass.
+
+_LEAST_SQUARE = 1e-16
+
+
+class _WithCosines(GraphArrays):
+    cosines: Float[Array, "slots"]
+
+
+def with_feature_cosines(graph: GraphArrays) -> GraphArrays:
+    """The same graph for a loop in which it never changes, with `feature_cosines` computed once."""
+    return _WithCosines(**vars(graph), cosines=feature_cosines(graph))
+
+
+@jax.jit
+def feature_cosines(graph: GraphArrays) -> Float[Array, "slots"]:
+    """cos(x_i, x_j) for every stored entry (i, j) of the adjacency, and 0 where either row is zero."""
+    if isinstance(graph, _WithCosines):
+        return graph.cosines
+    features = graph.features
+    scale = _inverse_lengths(features.with_values(features.entries().values ** 2).row_sums())
+    rows, columns, _ = graph.adjacency.entries()
+    return scale[rows] * row_dots(graph.adjacency, features) * scale[columns]
+
+
+def edge_cosines(adjacency: Operator, vectors: Float[Array, "n width"]) -> Float[Array, "slots"]:
+    """cos(v_i, v_j) for every stored entry (i, j), and 0 where either vector is zero."""
+    units = vectors * _inverse_lengths((vectors**2).sum(1))[:, None]
+    return adjacency.pair_scores(units, units)
+
+
+def passes(cosines: Float[Array, "slots"], threshold: float, smooth: bool) -> Float[Array, "slots"]:
+    """1 where cosine ≥ threshold, and 0 elsewhere.
+
+    With `smooth`, the gradient is that of σ((cosine − threshold) / SMOOTHING), which tells an attacker how to
+    bring a pruned edge back. The true gradient, zero, would only make the model look robust.
+    """
+    exact = (cosines >= threshold).astype(cosines.dtype)
+    if not smooth:
+        return exact
+    soft = jax.nn.sigmoid((cosines - threshold) / SMOOTHING)
+    return exact + (soft - jax.lax.stop_gradient(soft))
+
+
+def _inverse_lengths(squares: Float[Array, "n"]) -> Float[Array, "n"]:
+    return jnp.where(squares > _LEAST_SQUARE, jax.lax.rsqrt(jnp.maximum(squares, _LEAST_SQUARE)), 0)
