@@ -1,0 +1,105 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from jgraphatk.errors import BudgetError
+from jgraphatk.graph import Budget, Injection, check_injection, injection_budget, make_graph, share_of, usage
+
+FEATURES = np.array([[1, 1, 0], [1, 0, 0], [0, 1, 1], [0, 0, 1]])
+GRAPH = make_graph([(0, 1), (1, 2), (2, 3)], FEATURES, [0, 0, 1, 1])
+
+# It uses all of BUDGET. The last row of its edges is unused.
+INJECTION = Injection(
+    features=np.float32([[1, 1, 0], [0, 0, 1]]),
+    edges=np.array([(0, 4), (4, 2), (3, 5), (0, 0)]),
+    weights=np.float32([1, 1, 1, 0]),
+    labels=np.array([1, 0]),
+    flipped_pairs=np.array([(0, 2), (3, 0)]),
+)
+BUDGET = Budget(nodes=2, edges=3, features=3, max_degree=2, flipped_pairs=2)
+
+
+def with_edge(u, v):
+    return {"edges": np.array([(0, 4), (4, 2), (u, v), (0, 0)])}
+
+
+def with_value(value):
+    return {"features": np.float32([[1, 1, 0], [0, 0, value]])}
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+def test_an_injection_that_spends_its_whole_budget_passes(layout):
+    injection = INJECTION.replace(features=layout(INJECTION.features))
+    check_injection(GRAPH, injection, BUDGET)
+    assert usage(injection) == {"injected_nodes": 2, "injected_edges": 3, "injected_features": 3}
+
+
+@pytest.mark.parametrize(
+    ("limit", "fault"),
+    [
+        ("nodes", "2 nodes, against a budget of 1"),
+        ("edges", "3 edges, against a budget of 2"),
+        ("features", "3 non-zero features, against a budget of 2"),
+        ("max_degree", "2 edges on one node, against a budget of 1"),
+        ("flipped_pairs", "2 flipped pairs, against a budget of 1"),
+    ],
+)
+def test_every_limit_is_enforced(limit, fault):
+    with pytest.raises(BudgetError, match=fault):
+        check_injection(GRAPH, INJECTION, dataclasses.replace(BUDGET, **{limit: getattr(BUDGET, limit) - 1}))
+
+
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [
+        ({"features": np.ones((2, 4))}, "features of shape"),
+        ({"edges": INJECTION.edges.T}, "e × 2 integers"),
+        ({"edges": INJECTION.edges.astype(float)}, "e × 2 integers"),
+        ({"weights": np.float32([1, 1, 0.5, 0])}, "one 0 or 1 per edge"),
+        ({"weights": np.ones(3)}, "one 0 or 1 per edge"),
+        (with_edge(3, 6), "does not exist"),
+        (with_edge(-1, 5), "does not exist"),
+        (with_edge(0, 3), "two original nodes"),
+        (with_edge(4, 0), "repeated"),
+        (with_edge(5, 5), "self-loop"),
+        (with_edge(5, 4), "3 edges on one node"),
+        (with_value(1.5), r"outside \[0, 1\]"),
+        (with_value(-1), r"outside \[0, 1\]"),
+        (with_value(np.nan), r"outside \[0, 1\]"),
+        (with_value(0.5), "neither 0 nor 1"),
+        ({"labels": np.array([0])}, "labels must"),
+        ({"labels": np.array([0, 2])}, "labels must"),
+        ({"flipped_pairs": np.array([(0, 5)])}, "pairs of original nodes"),
+        ({"flipped_pairs": np.array([(1, 1)])}, "distinct pairs"),
+        ({"flipped_pairs": np.array([(0, 2), (2, 0)])}, "distinct pairs"),
+        ({"flipped_pairs": np.array([(2, 1)])}, "already an edge"),
+    ],
+)
+def test_every_malformed_injection_is_caught(change, fault):
+    with pytest.raises(BudgetError, match=fault):
+        check_injection(GRAPH, INJECTION.replace(**change), BUDGET)
+
+
+def test_continuous_data_allows_any_value_within_its_range():
+    graph = make_graph(GRAPH.edges, FEATURES * [2.0, -0.5, 1.0], GRAPH.labels)
+    budget = Budget.within_range(graph, nodes=2, edges=3, features=3, max_degree=2, flipped_pairs=2)
+    check_injection(graph, INJECTION.replace(**with_value(-0.5)), budget)
+    with pytest.raises(BudgetError, match=r"outside \[-0.5, 2\]"):
+        check_injection(graph, INJECTION.replace(**with_value(2.01)), budget)
+
+
+def test_the_injection_budget_follows_the_mean_degree_and_feature_count():
+    budget = injection_budget(GRAPH, 3)  # Both means are 1.5.
+    assert (budget.nodes, budget.edges, budget.features, budget.binary) == (3, 4, 4, True)
+    capped = injection_budget(GRAPH, 3, max_degree=1)
+    assert (capped.edges, capped.max_degree) == (3, 1)
+
+
+def test_a_budget_that_rounds_to_zero_is_an_error_unless_zero_was_asked_for():
+    assert (share_of(0.01, 4488, "rate", "edges"), share_of(0, 40, "rate", "edges")) == (45, 0)
+    with pytest.raises(BudgetError, match="--rate=0.01 of 40 edges .* 0.025"):
+        share_of(0.01, 40, "rate", "edges")
+    with pytest.raises(BudgetError, match="no edge"):
+        injection_budget(make_graph([(0, 1)], FEATURES), 1)

@@ -1,0 +1,233 @@
+"""One contract for every operator: its results and gradients are those of a dense NumPy matrix."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from jgraphatk import sparse
+from jgraphatk.errors import InputError
+from jgraphatk.sparse import BlockMatrix, DenseMatrix, EdgeList, SparseMatrix, kernels
+
+ROWS, COLUMNS, WIDTH = 13, 9, 5  # No number of devices divides the rows.
+
+
+def normal(seed, *shape):
+    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
+
+
+MATRIX = normal(0, ROWS, COLUMNS) * (normal(1, ROWS, COLUMNS) > 0.3)
+MATRIX[[4, -1]] = MATRIX[:, -1] = 0
+LEFT, RIGHT = normal(2, ROWS, WIDTH), normal(3, COLUMNS, WIDTH)
+ROW_SCALE, COLUMN_SCALE = normal(4, ROWS), normal(5, COLUMNS)
+PICKED = np.array([7, 0, 7, 4])
+
+
+def csr(matrix=MATRIX, devices=1):
+    return SparseMatrix.from_scipy(sp.csr_array(matrix), devices)
+
+
+def edge_list(matrix=MATRIX):
+    """Every entry twice, at half its value, in random order."""
+    listed = np.random.default_rng(0).permutation(np.tile(np.argwhere(matrix), (2, 1))).T
+    return EdgeList(*jnp.asarray(listed), jnp.asarray(matrix[*listed] / 2), matrix.shape)
+
+
+def blocks():
+    corner = np.triu(MATRIX[:8, :6])
+    parts = (
+        csr(MATRIX[:8, :6] - corner),
+        edge_list(corner),
+        DenseMatrix(jnp.asarray(MATRIX[8:])),
+        DenseMatrix(jnp.asarray(MATRIX[:8, 6:])),
+    )
+    return BlockMatrix(parts, ((0, 0), (0, 0), (8, 0), (0, 6)))
+
+
+def scaled(build):
+    unscaled = MATRIX / ROW_SCALE[:, None] / COLUMN_SCALE
+    return build(unscaled).scaled(jnp.asarray(ROW_SCALE), jnp.asarray(COLUMN_SCALE))
+
+
+OPERATORS = {
+    "csr": csr,
+    "csr on 2 devices": lambda: csr(devices=2),
+    "csr on 4 devices": lambda: csr(devices=4),
+    "dense": lambda: DenseMatrix(jnp.asarray(MATRIX)),
+    "edge list": edge_list,
+    "blocks": blocks,
+    "scaled edge list": lambda: scaled(edge_list),
+}
+
+
+@jax.jit
+def exercise(operator):
+    """Everything that the tests compare, in one compilation per operator."""
+    rows, columns, values = operator.entries()
+    left, right = jnp.asarray(LEFT), jnp.asarray(RIGHT)
+    used = operator.with_values(jnp.ones_like(values)).entries().values
+    weights = used * jnp.cos(jnp.arange(len(values)))
+
+    def through_product(values, right):
+        return (left * (operator.with_values(values) @ right)).sum()
+
+    def through_transpose(values, left):
+        return (right * (operator.with_values(values).T @ left)).sum()
+
+    def through_scales(row_scale, column_scale):
+        return (left * (operator.scaled(row_scale, column_scale) @ right)).sum()
+
+    return {
+        "entries": (rows, columns, values, used > 0, weights),
+        "transposed entries": operator.T.entries(),
+        "product": operator @ right,
+        "transposed product": operator.T @ left,
+        "row sums": operator.row_sums(),
+        "rows": operator.take_rows(jnp.asarray(PICKED)),
+        "scaled": operator.scaled(jnp.asarray(ROW_SCALE), jnp.asarray(COLUMN_SCALE)) @ right,
+        "scores": operator.pair_scores(left, right),
+        "product gradients": jax.grad(through_product, (0, 1))(values, right),
+        "transpose gradients": jax.grad(through_transpose, (0, 1))(values, left),
+        "scale gradients": jax.grad(through_scales, (0, 1))(ROW_SCALE, COLUMN_SCALE),
+        "score gradients": jax.grad(lambda *z: weights @ operator.pair_scores(*z), (0, 1))(left, right),
+    }
+
+
+@pytest.fixture(scope="module", params=OPERATORS)
+def results(request):
+    operator = OPERATORS[request.param]()
+    assert (operator.shape, operator.T.shape) == ((ROWS, COLUMNS), (COLUMNS, ROWS))
+    return jax.tree.map(np.asarray, exercise(operator))
+
+
+def assert_close(actual, expected):
+    np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+def densify(rows, columns, values, shape=(ROWS, COLUMNS)):
+    return sp.coo_array((values, (rows, columns)), shape).toarray()
+
+
+def test_entries_add_up_to_the_matrix(results):
+    assert_close(densify(*results["entries"][:3]), MATRIX)
+    assert_close(densify(*results["transposed entries"], (COLUMNS, ROWS)), MATRIX.T)
+
+
+def test_products(results):
+    assert_close(results["product"], MATRIX @ RIGHT)
+    assert_close(results["transposed product"], MATRIX.T @ LEFT)
+    assert_close(results["scaled"], ROW_SCALE[:, None] * MATRIX * COLUMN_SCALE @ RIGHT)
+
+
+def test_row_sums_and_rows(results):
+    assert_close(results["row sums"], MATRIX.sum(1))
+    assert_close(results["rows"], MATRIX[PICKED])
+
+
+def test_pair_scores_and_their_gradients(results):
+    rows, columns, _, used, weights = results["entries"]
+    assert_close(results["scores"], used * (LEFT @ RIGHT.T)[rows, columns])
+    weighted = densify(rows, columns, weights)
+    to_left, to_right = results["score gradients"]
+    assert_close(to_left, weighted @ RIGHT)
+    assert_close(to_right, weighted.T @ LEFT)
+
+
+@pytest.mark.parametrize(
+    ("name", "to_operand"), [("product gradients", MATRIX.T @ LEFT), ("transpose gradients", MATRIX @ RIGHT)]
+)
+def test_gradients_reach_edge_weights_and_operands(results, name, to_operand):
+    rows, columns, _, used, _ = results["entries"]
+    assert_close(results[name][0], used * (LEFT @ RIGHT.T)[rows, columns])
+    assert_close(results[name][1], to_operand)
+
+
+def test_gradients_reach_the_scales(results):
+    terms = MATRIX * (LEFT @ RIGHT.T)
+    assert_close(results["scale gradients"][0], terms @ COLUMN_SCALE)
+    assert_close(results["scale gradients"][1], ROW_SCALE @ terms)
+
+
+def test_a_gradient_can_itself_be_differentiated():
+    matrix = csr()
+
+    def penalty(right):
+        return (jax.grad(lambda x: ((matrix @ x) ** 2).sum() / 2)(right) ** 2).sum() / 2
+
+    gram = MATRIX.T @ MATRIX
+    assert_close(jax.jit(jax.grad(penalty))(RIGHT), gram @ gram @ RIGHT)
+
+
+def test_a_batch_of_operands_gives_a_batch_of_products():
+    batch = normal(6, 3, COLUMNS, WIDTH)
+    assert_close(jax.jit(jax.vmap(csr().__matmul__))(batch), MATRIX @ batch)
+
+
+def test_products_and_gradients_use_the_native_kernel_and_no_scatter():
+    def loss(matrix, left, right):
+        return (matrix @ right).sum() + (matrix.pair_scores(left, right) ** 2).sum()
+
+    program = jax.jit(jax.value_and_grad(loss, (1, 2))).trace(csr(), LEFT, RIGHT)
+    text = program.lower(lowering_platforms=("cpu",)).as_text()
+    assert "cpu_csr_sparse_dense" in text
+    assert "scatter" not in text
+
+
+def test_an_operand_of_the_wrong_height_is_refused():
+    with pytest.raises(ValueError, match=r"\(13, 9\) matrix by a \(13, 5\)"):
+        csr() @ LEFT
+
+
+def test_repeats_add_up_and_stored_zeros_keep_their_slots():
+    untidy = sp.csr_array(([1.0, 0.0, 2.0, 0.0], [1, 0, 1, 1], [0, 3, 4]), (2, 2))
+    matrix = SparseMatrix.from_scipy(untidy)
+    assert_close(densify(*matrix.entries(), (2, 2)), [[0, 3], [0, 0]])
+    assert_close(densify(*matrix.with_diagonal(5.0).entries(), (2, 2)), [[5, 3], [0, 5]])
+    assert untidy.indices.tolist() == [1, 0, 1, 1]
+
+
+def test_a_matrix_without_entries_gives_zeros():
+    assert not (csr(0 * MATRIX) @ RIGHT).any()
+
+
+def test_only_a_well_filled_matrix_becomes_dense():
+    assert isinstance(sparse.from_scipy(sp.eye_array(20, format="csr")), SparseMatrix)
+    filled = sparse.from_scipy(sp.csr_array(LEFT))
+    np.testing.assert_array_equal(filled.array, LEFT)
+
+
+def test_pair_dots_over_several_tiles_and_a_partial_one():
+    left, right = normal(7, 40, 512), normal(8, 30, 512)
+    rows, columns = np.random.default_rng(0).integers((40, 30), size=(1001, 2)).T
+    assert_close(kernels.pair_dots(left, right, rows, columns), (left @ right.T)[rows, columns])
+
+
+@pytest.mark.parametrize("devices", [1, 4])
+def test_membership_search_finds_exactly_the_stored_entries(devices):
+    stored = normal(9, 21, 70) > np.linspace(-4, 4, 21)[:, None]  # From a full row down to empty ones.
+    rows, columns = np.indices(stored.shape).reshape(2, -1)
+    found = jax.jit(csr(stored, devices).pattern.contains)(rows, columns)
+    np.testing.assert_array_equal(found, stored.ravel())
+
+
+@pytest.mark.parametrize("devices", [2, 4])
+def test_each_device_holds_only_its_share_of_the_entries(devices):
+    matrix = csr(np.tile(MATRIX, (40, 1)), devices)
+    shards = [np.asarray(shard.data) for shard in matrix.values.addressable_shards]
+    assert [np.count_nonzero(shard) for shard in shards] == [
+        40 // devices * np.count_nonzero(MATRIX)
+    ] * devices
+
+
+def test_more_devices_than_exist_are_refused():
+    with pytest.raises(InputError, match="999 devices"):
+        csr(devices=999)
+
+
+def test_capacities_are_few_and_waste_little():
+    counts = np.arange(1024, 8193)
+    capacities = np.array([sparse.capacity(int(count)) for count in counts])
+    assert (counts <= capacities).all()
+    assert (counts >= 0.8 * capacities).all()
+    assert len(set(capacities)) == 3 * 4 + 1

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jgraphatk.errors import InputError
+from jgraphatk.sparse import top_pairs
+
+
+def check_against_brute_force(vectors, count, excluded, lowest):
+    """Tied pairs may come in any order, so the scores are compared and the pairs checked for validity."""
+    pairs = top_pairs(vectors, count, sp.csr_array(excluded), lowest=lowest)
+    dense = vectors.toarray() if sp.issparse(vectors) else vectors
+    scores, allowed = dense @ dense.T * (-1 if lowest else 1), np.triu(~excluded, 1)
+    assert pairs.shape == (count, 2)
+    assert allowed[*pairs.T].all()
+    assert len(np.unique(pairs, axis=0)) == count
+    np.testing.assert_allclose(scores[*pairs.T], np.sort(scores[allowed])[::-1][:count], rtol=1e-5, atol=1e-5)
+
+
+@given(st.integers(0, 1000), st.floats(0, 1), st.booleans())
+def test_any_count_among_many_ties(seed, share, lowest):
+    rng = np.random.default_rng(seed)
+    vectors, excluded = rng.integers(-1, 2, (30, 3)).astype(np.float32), rng.random((30, 30)) < 0.3
+    check_against_brute_force(vectors, round(share * np.triu(~excluded, 1).sum()), excluded, lowest)
+
+
+@pytest.mark.parametrize("lowest", [False, True])
+def test_several_tiles_in_both_directions(lowest):
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(2100, 4)).astype(np.float32)
+    vectors[-3:] *= 3  # The best pairs involve the last, partial tile.
+    check_against_brute_force(vectors, 700, rng.random((2100, 2100)) < 0.01, lowest)
+
+
+def test_rows_whose_best_pairs_are_all_excluded_do_not_end_the_search():
+    vectors = np.random.default_rng(0).normal(size=(600, 4)).astype(np.float32)
+    check_against_brute_force(vectors, 400, vectors @ vectors.T > 1, lowest=False)
+
+
+def test_sparse_vectors_where_most_scores_are_zero():
+    vectors = sp.random_array((300, 200), density=0.01, format="csr", dtype=np.float32, rng=0)
+    check_against_brute_force(vectors, 2000, np.eye(300, k=1, dtype=bool), lowest=False)
+
+
+def test_pairs_beyond_the_reach_of_a_32_bit_key():
+    vectors = np.zeros((47_000, 1), np.float32)
+    vectors[-3:, 0] = 1, 2, 3
+    excluded = sp.csr_array(([1.0], ([46_998], [46_999])), (47_000, 47_000))
+    assert top_pairs(vectors, 2, excluded).tolist() == [[46_997, 46_999], [46_997, 46_998]]
+
+
+def test_asking_for_more_pairs_than_exist_gives_both_counts():
+    with pytest.raises(InputError, match="4 pairs .* only 3"):
+        top_pairs(np.ones((4, 2), np.float32), 4, sp.eye_array(4, k=1, format="csr"))
