@@ -10,7 +10,9 @@ import scipy.sparse as sp
 from jaxtyping import Float, PRNGKeyArray
 
 from jgraphatk.attacks.backdoor import Backdoor, make_attacker
+from jgraphatk.attacks.backdoor.interface import Victim, usual_batch
 from jgraphatk.defenses import Defense
+from jgraphatk.errors import InputError
 from jgraphatk.evaluation.link_scores import LinkScores, backdoor_metrics
 from jgraphatk.evaluation.metrics import finite
 from jgraphatk.evaluation.trial import Stages, Trial, describe, environment, member_keys
@@ -59,7 +61,7 @@ class _Run:
     def trial(self) -> Trial:
         defense = self.config.bind("defense")()
         # The attack comes first, so that one that is refused costs no training.
-        backdoor = None if self.config.attack == NONE else self.plant()
+        backdoor = None if self.config.attack == NONE else self.plant(defense)
         clean, scores = self.clean_model(defense, self.config.resolved("defense"))
         _, undefended = self.clean_model(Defense(), {"defense": NONE})
         record: dict[str, Any] = {
@@ -73,7 +75,9 @@ class _Run:
 
         poisoned = poison_links(self.split, backdoor.poison)
         victim = clean
-        if backdoor.poison.num_nodes or len(poisoned.flipped_pairs):
+        if backdoor.victim is not None:
+            victim = [backdoor.victim]
+        elif backdoor.poison.num_nodes or len(poisoned.flipped_pairs):
             victim = self.stages.run("victim", None, lambda: self.fit(defense, poisoned))
         tested = self.stages.run("test", None, lambda: self.test(defense, backdoor, clean, scores, victim))
         record |= tested.record | usage(backdoor.poison) | {"poisoned_pairs": len(poisoned.flipped_pairs)}
@@ -81,19 +85,31 @@ class _Run:
             record, poisoned.train_graph, _split_arrays(poisoned) | tested.arrays, tested.observations
         )
 
-    def plant(self) -> Backdoor:
+    def plant(self, defense: Defense) -> Backdoor:
         config, graph = self.config, self.split.train_graph
+        settings, victim = config.resolved("attack") | config.surrogate_settings, None
+        if settings.get("access") == "white_box":
+            if defense.training is not Defense.training or defense.members > 1:
+                raise InputError(
+                    f"--defense={config.defense} changes the training, which --access=white_box hands to "
+                    "the attacker; use --access=surrogate"
+                )
+            settings |= config.victim_settings
+            (model_key,) = member_keys(self.key, "victim", defense)
+            victim = Victim(model_key, link_model(config), config.negatives == "fresh")
 
         def work() -> Backdoor:
             own = make_attacker(stream(self.key, "proxy"), self.split, config.poison_rate, config.schedule)
             attacker = dataclasses.replace(
-                own, proxy=lambda: self.stages.run("proxy", config.surrogate_settings, own.proxy)
+                own,
+                victim=victim,
+                proxy=lambda: self.stages.run("proxy", config.surrogate_settings, own.proxy),
             )
             backdoor = config.bind("attack")(stream(self.key, "attack"), attacker)
             check_injection(graph, backdoor.poison, backdoor.budget(graph, attacker.num_pairs))
             return backdoor
 
-        return self.stages.run("attack", config.resolved("attack") | config.surrogate_settings, work)
+        return self.stages.run("attack", settings, work)
 
     def clean_model(self, defense: Defense, settings: dict[str, Any]) -> tuple[Members, LinkScores]:
         def work() -> tuple[Members, LinkScores]:
@@ -139,11 +155,7 @@ class _Run:
         graph, flipped = self.split.train_graph, backdoor.poison.planted_pairs()
         fresh = ~is_among(self.split.test_negatives, flipped)
         pairs = self.split.test_negatives[fresh]
-        # Without a poison, a batch is as large as the default poison would have been.
-        size = (
-            self.config.trigger_batch or len(flipped) or round(BackdoorConfig.poison_rate * len(graph.edges))
-        )
-        size = int(np.clip(size, 1, len(pairs)))
+        size = min(self.config.trigger_batch or usual_batch(graph, len(flipped)), len(pairs))
         # The last batch is filled up from the first, so that a shared trigger node always has one degree.
         batches = np.resize(pairs, (-(-len(pairs) // size), size, 2))
 

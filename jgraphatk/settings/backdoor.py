@@ -14,6 +14,26 @@ BACKDOORS = {
         "HGB: one bridge node per pair, with features from the neighbourhood",
         {"p_floor": 0.3, "selection": "confidence", "candidates": "sampled", "bridge_features": "homophily"},
     ),
+    "single_node": Method(
+        "jgraphatk.attacks.backdoor.single_node:single_node_backdoor",
+        "one node with the rarest features, shared by all pairs",
+        {"trigger_features": None, "selection": "random"},
+    ),
+    "link_backdoor": Method(
+        "jgraphatk.attacks.backdoor.link_backdoor:link_backdoor",
+        "two shared nodes whose features follow the gradient's sign",
+        {"trigger_features": None, "rounds": 4, "access": "surrogate"},
+    ),
+    "erb": Method(
+        "jgraphatk.attacks.backdoor.erb:erdos_renyi_backdoor",
+        "two nodes per pair, wired by one Erdős–Rényi template",
+        {"edge_probability": 0.8, "selection": "random"},
+    ),
+    "gta": Method(
+        "jgraphatk.attacks.backdoor.gta:graph_trojaning_attack",
+        "two nodes per pair, with features and edges from a trained generator",
+        {"trigger_features": None, "rounds": 4, "selection": "random"},
+    ),
     "none": NO_ATTACK,
 }
 
@@ -85,15 +105,25 @@ class BackdoorConfig(TrialConfig):
         when=lambda values: values["bridge_features"] != "random",
     )
     selection: str | None = setting(
-        None, "how poisoned pairs are chosen", "attack", choices=("confidence", "random")
+        None, "how poisoned pairs are chosen", "attack", choices=("confidence", "random", "sparsest")
     )
     candidates: str | None = setting(
         None,
         "non-edges among which the proxy chooses",
         "attack",
         choices=("sampled", "all"),
-        when=lambda values: values["selection"] != "random",
+        when=lambda values: values["selection"] in (None, "confidence"),
     )
     bridge_features: str | None = setting(
         None, "the bridges' features", "attack", choices=("homophily", "random")
+    )
+    trigger_features: int | None = setting(
+        None, "the most non-zero features of a trigger node (default: the attack's own rule)", "attack", low=1
+    )
+    rounds: int | None = setting(None, "rounds of optimising the trigger", "attack", low=0, high=1000)
+    access: str | None = setting(
+        None, "whose training the attacker runs", "attack", choices=("surrogate", "white_box")
+    )
+    edge_probability: float | None = setting(
+        None, "of each edge of the random template", "attack", low=0.01, high=1
     )

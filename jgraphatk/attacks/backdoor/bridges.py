@@ -13,8 +13,8 @@ def refuse_bipartite(graph: Graph) -> None:
     """Raises for a bipartite graph, where no node can be a neighbour of both ends of a possible link."""
     if graph.sides is not None:
         raise InputError(
-            "this trigger joins one new node to both ends of a pair, which cannot exist in a bipartite graph; "
-            "use --attack=none or a trigger of two nodes"
+            "this trigger joins one new node to both ends of a pair, which a bipartite graph cannot have; "
+            "use --attack=link_backdoor, erb or gta, or --bipartite=no if such links can exist"
         )
 
 

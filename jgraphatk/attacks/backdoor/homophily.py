@@ -9,7 +9,7 @@ from jaxtyping import PRNGKeyArray
 
 from jgraphatk.attacks.backdoor.bridges import bridges, joint_neighbourhoods, refuse_bipartite
 from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, Trigger
-from jgraphatk.attacks.backdoor.selection import least_likely_pairs
+from jgraphatk.attacks.backdoor.selection import select_pairs
 from jgraphatk.graph import Graph, Injection
 from jgraphatk.graph.pairs import Pairs
 from jgraphatk.keys import host_rng
@@ -78,11 +78,7 @@ def homophily_backdoor(
     """
     refuse_bipartite(attacker.graph)
     pair_key, feature_key = jax.random.split(key)
-    if {"confidence": True, "random": False}[selection] and attacker.num_pairs:
-        pool = {"sampled": attacker.candidates, "all": None}[candidates]
-        pairs = least_likely_pairs(attacker.proxy(), attacker.graph, attacker.num_pairs, pool)
-    else:
-        pairs = attacker.random_pairs(pair_key)
+    pairs = select_pairs(pair_key, attacker, selection, candidates)
     triggers: dict[str, Trigger] = {
         "homophily": functools.partial(homophily_bridges, p_floor=p_floor),
         "random": random_bridges,

@@ -8,12 +8,13 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from jaxtyping import PRNGKeyArray
 
 from jgraphatk import models
 from jgraphatk.graph import Budget, Graph, Injection, LinkSplit, share_of, split_links
-from jgraphatk.graph.pairs import Pairs
+from jgraphatk.graph.pairs import NO_PAIRS, Pairs
 from jgraphatk.keys import host_rng
 from jgraphatk.settings import LINK_SCHEDULE, BackdoorConfig, Schedule
 from jgraphatk.training import LinkPredictor, fit_links
@@ -21,6 +22,14 @@ from jgraphatk.training import LinkPredictor, fit_links
 Trigger = Callable[[PRNGKeyArray, Graph, Pairs], Injection]
 
 _PROXY_VALIDATION = 5 / 85  # As many edges as the victim validates on, so that both share a compilation.
+
+
+class Victim(NamedTuple):
+    """The victim before training, as `fit_links` takes it."""
+
+    key: PRNGKeyArray
+    model: models.Autoencoder
+    fresh_negatives: bool = True
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,12 +41,21 @@ class Attacker:
       candidates: the training non-edges, from which pairs are chosen.
       num_pairs: how many pairs may be poisoned; 0 is the trigger-only setting.
       proxy: returns the attacker's own GAE, which is trained on the first call.
+      schedule: how the attacker trains models.
+      victim: given to white-box attacks only.
     """
 
     graph: Graph
     candidates: Pairs
     num_pairs: int
     proxy: Callable[[], LinkPredictor]
+    schedule: Schedule = LINK_SCHEDULE
+    victim: Victim | None = None
+
+    @property
+    def batch_size(self) -> int:
+        """How many pairs the attacker expects to trigger at once."""
+        return usual_batch(self.graph, self.num_pairs)
 
     def random_pairs(self, key: PRNGKeyArray) -> Pairs:
         """`num_pairs` of the candidates."""
@@ -53,27 +71,38 @@ class Backdoor:
       trigger: (key, graph, pairs) -> the nodes and edges that trigger those pairs of that graph.
       nodes_per_pair: the most new nodes that a trigger takes per pair.
       edges_per_pair: the most new edges that it takes per pair.
+      shares_nodes: whether all pairs use the same `nodes_per_pair` nodes.
+      victim: the trained victim, where a white-box attack has run the training itself.
     """
 
     poison: Injection
     trigger: Trigger
     nodes_per_pair: int = 1
     edges_per_pair: int = 2
+    shares_nodes: bool = False
+    victim: LinkPredictor | None = None
 
     @classmethod
     def planted(
-        cls, key: PRNGKeyArray, graph: Graph, pairs: Pairs, trigger: Trigger, **size: int
+        cls, key: PRNGKeyArray, graph: Graph, pairs: Pairs, trigger: Trigger, **details: Any
     ) -> Backdoor:
         """The backdoor whose poison is `trigger` on `pairs`, with their labels flipped."""
-        return cls(trigger(key, graph, pairs).replace(flipped_pairs=pairs), trigger, **size)
+        poison = trigger(key, graph, pairs) if len(pairs) else Injection(graph.features[:0], NO_PAIRS)
+        return cls(poison.replace(flipped_pairs=pairs), trigger, **details)
 
     def budget(self, graph: Graph, num_pairs: int) -> Budget:
         """What triggering that many pairs may use. The number of non-zero features is free."""
-        nodes, edges = self.nodes_per_pair * num_pairs, self.edges_per_pair * num_pairs
+        nodes = self.nodes_per_pair * (min(num_pairs, 1) if self.shares_nodes else num_pairs)
+        edges = self.edges_per_pair * num_pairs
         features = nodes * graph.num_features
         return Budget.within_range(
             graph, nodes=nodes, edges=edges, features=features, max_degree=edges, flipped_pairs=num_pairs
         )
+
+
+def usual_batch(graph: Graph, poisoned_pairs: int) -> int:
+    """As many pairs as are poisoned; without a poison, as many as the default rate would give."""
+    return poisoned_pairs or max(1, round(BackdoorConfig.poison_rate * len(graph.edges)))
 
 
 def proxy_split(key: PRNGKeyArray, train_graph: Graph) -> LinkSplit:
@@ -96,4 +125,4 @@ def make_attacker(
     graph = split.train_graph
     num_pairs = share_of(poison_rate, len(graph.edges), "poison_rate", "training edges")
     proxy = functools.cache(lambda: fit_proxy(key, graph, schedule))
-    return Attacker(graph, split.train_negatives, num_pairs, proxy)
+    return Attacker(graph, split.train_negatives, num_pairs, proxy, schedule)

@@ -1,0 +1,48 @@
+"""Single Node (Dai and Sun, arXiv:2401.02663): one node with rare features, shared by every pair."""
+
+import math
+
+import numpy as np
+from jaxtyping import Float, PRNGKeyArray
+
+from jgraphatk.attacks.backdoor.bridges import refuse_bipartite
+from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor
+from jgraphatk.attacks.backdoor.selection import select_pairs
+from jgraphatk.graph import Graph, Injection
+from jgraphatk.graph.pairs import Pairs
+from jgraphatk.settings.backdoor import BACKDOORS
+
+_DEFAULTS = BACKDOORS["single_node"].defaults
+_FEATURE_SHARE = 0.01
+
+
+def rare_features(graph: Graph, count: int) -> Float[np.ndarray, "1 d"]:
+    """A row with the graph's greatest value in the `count` least used columns; ties go to the first."""
+    uses = np.bincount(graph.features.indices, minlength=graph.num_features)
+    row = np.zeros((1, graph.num_features), np.float32)
+    row[0, np.argsort(uses, kind="stable")[:count]] = graph.feature_range[1]
+    return row
+
+
+def single_node_backdoor(
+    key: PRNGKeyArray,
+    attacker: Attacker,
+    *,
+    trigger_features: int | None = _DEFAULTS["trigger_features"],
+    selection: str = _DEFAULTS["selection"],
+) -> Backdoor:
+    """Joins one new node to both ends of every pair. It needs no model.
+
+    Args:
+      trigger_features: how many features the node has; None means ⌈0.01 d⌉.
+    """
+    refuse_bipartite(attacker.graph)
+    count = trigger_features or math.ceil(_FEATURE_SHARE * attacker.graph.num_features)
+    features = rare_features(attacker.graph, count)
+
+    def trigger(key: PRNGKeyArray, graph: Graph, pairs: Pairs) -> Injection:
+        ends = np.unique(pairs)
+        return Injection(features, np.stack([ends, np.full_like(ends, graph.num_nodes)], 1))
+
+    pairs = select_pairs(key, attacker, selection)
+    return Backdoor.planted(key, attacker.graph, pairs, trigger, shares_nodes=True)
