@@ -60,7 +60,7 @@ class Config:
             self.check_value(name, values[name])
         for name in self.settings().keys() - self.applicable(values):
             if values[name] != getattr(type(self), name):
-                raise InputError(f"--{name} has no effect with the other settings; leave it out")
+                raise self.no_effect(name)
 
     @classmethod
     @functools.cache
@@ -108,6 +108,26 @@ class Config:
                 offered |= {option for method in described.methods.values() for option in method.defaults}
                 taken |= set(find(described.methods, values[name]).defaults if name in names else ())
         return names - (offered - taken)
+
+    @classmethod
+    def no_effect(cls, name: str) -> InputError:
+        """The error for a setting that was given where it has no effect."""
+        takers = {
+            field: [key for key, method in (described.methods or {}).items() if name in method.defaults]
+            for field, described in cls.settings().items()
+        }
+        homes = " and ".join(f"--{field}={'|'.join(keys)}" for field, keys in takers.items() if keys)
+        hint = f" (it belongs to {homes})" if homes else ""
+        return InputError(f"--{name} has no effect with the other settings{hint}; leave it out")
+
+    @classmethod
+    def changed(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings among `values` that are not at their default, which may be a chosen method's own."""
+        defaults = {name: getattr(cls, name) for name in cls.settings()}
+        for name, described in cls.settings().items():
+            if method := (described.methods or {}).get(values.get(name, defaults[name])):
+                defaults |= method.defaults
+        return {name: values[name] for name in defaults if values.get(name, defaults[name]) != defaults[name]}
 
     def method(self, name: str) -> Method:
         """The method that the field `name` has chosen."""

@@ -1,0 +1,1 @@
+"""The command line: flags become configs, and configs one library call."""

@@ -1,0 +1,70 @@
+"""absl flags from the fields of configs."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from absl import flags
+
+from jgraphatk.errors import InputError
+from jgraphatk.settings.config import Config
+
+_PARSERS = {bool: flags.BooleanParser(), int: flags.IntegerParser(), float: flags.FloatParser()}
+_KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number"}
+
+
+def parse(command: str, config_types: Sequence[type[Config]], arguments: Sequence[str]) -> dict[str, str]:
+    """The text of each flag that was given, in the order of the configs' fields."""
+    values = flags.FlagValues()
+    for config_type in config_types:
+        for name, described in config_type.settings().items():
+            is_switch = config_type.type_of(name) is bool
+            values[name] = flags.Flag(
+                flags.ArgumentParser(),
+                flags.ArgumentSerializer(),
+                name,
+                None,
+                described.help,
+                boolean=is_switch,
+            )
+    try:
+        _, *stray = values([command, *arguments])
+    except (flags.Error, ValueError) as error:
+        cause = str(error).removeprefix("ERROR:: ")
+        raise InputError(f"{cause} (jgraphatk {command} --helpfull lists the flags)") from error
+    if stray:
+        raise InputError(f"{stray[0]!r} is not a flag; write --name=value, and lists without spaces")
+    return {name: values[name].value for name in values if values[name].present}
+
+
+def single(config_type: type[Config], given: dict[str, str]) -> dict[str, Any]:
+    """The values of a config's flags, one each."""
+    return {name: _value(config_type, name, given[name]) for name in config_type.settings() if name in given}
+
+
+def axes(config_type: type[Config], given: dict[str, str]) -> dict[str, list[Any]]:
+    """The values of a config's flags, as lists. Commas separate them, except in an existing path."""
+    return {
+        name: [_value(config_type, name, word) for word in ([text] if _is_path(text) else text.split(","))]
+        for name, text in given.items()
+        if name in config_type.settings()
+    }
+
+
+def _is_path(text: str) -> bool:
+    # Unlike pathlib's, this test does not raise on a list that is too long to be a file's name.
+    return os.path.exists(os.path.expanduser(text))  # noqa: PTH110, PTH111
+
+
+def _value(config_type: type[Config], name: str, text: str) -> Any:
+    kind = config_type.type_of(name)
+    if not text:
+        raise InputError(f"--{name} has an empty value; give one, or leave the flag out")
+    if kind not in _PARSERS:
+        return text
+    if text == "none" and getattr(config_type, name) is None:
+        return None
+    try:
+        return _PARSERS[kind].parse(text)
+    except ValueError as error:
+        raise InputError(f"--{name} takes {_KIND_NAMES[kind]}, not {text!r}") from error

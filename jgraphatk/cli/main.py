@@ -1,0 +1,113 @@
+"""The `jgraphatk` command. Libraries are imported only by the command that needs them."""
+
+import dataclasses
+import os
+import sys
+from collections.abc import Sequence
+
+import jgraphatk
+from jgraphatk.cli import flags
+from jgraphatk.cli.help import describe_flags, entry
+from jgraphatk.errors import InputError
+from jgraphatk.settings import TASKS, DataConfig
+from jgraphatk.settings.config import Config
+from jgraphatk.settings.methods import Method
+from jgraphatk.settings.run import HostsConfig, InfoConfig, InputConfig, OutputConfig, RunConfig
+
+
+@dataclasses.dataclass(frozen=True)
+class Command:
+    """A subcommand.
+
+    Attributes:
+      method: takes the grid of `axes`, if there is one, and then one config of each type in `options`.
+      options: configs whose flags take one value.
+      axes: the config whose flags take comma lists.
+    """
+
+    method: Method
+    options: tuple[type[Config], ...]
+    axes: type[Config] | None = None
+
+    @property
+    def config_types(self) -> tuple[type[Config], ...]:
+        return (self.axes, *self.options) if self.axes else self.options
+
+
+COMMANDS = {
+    task: Command(Method("jgraphatk.cli.trials:trials", config.run.summary), (RunConfig, HostsConfig), config)
+    for task, config in TASKS.items()
+} | {
+    "detect": Command(
+        Method("jgraphatk.cli.graphs:detect", "rank a graph's nodes by how fake they look: OUT/suspects.csv"),
+        (DataConfig, InputConfig, OutputConfig),
+    ),
+    "info": Command(Method("jgraphatk.cli.graphs:info", "show what was read"), (InfoConfig,), DataConfig),
+    "report": Command(
+        Method("jgraphatk.cli.trials:report", "draw a result folder as OUT/report.html"), (OutputConfig,)
+    ),
+}
+
+_SHORT_HELP, _FULL_HELP = {"-h", "-help", "--help", "--helpshort"}, {"--helpfull"}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command line and returns its exit status. A user's mistake is one line on standard error."""
+    try:
+        _dispatch(*(sys.argv[1:] if arguments is None else arguments))
+        sys.stdout.flush()
+    except InputError as error:
+        print(f"jgraphatk: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would complain again on flushing at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0
+
+
+def _dispatch(name: str = "--help", *arguments: str) -> None:
+    if name == "--version":
+        print(f"jgraphatk {jgraphatk.__version__}")
+    elif name in _SHORT_HELP | _FULL_HELP | {"help"}:
+        print(_overview())
+    elif name not in COMMANDS:
+        raise InputError(f"{name!r} is not a command; start with one of {', '.join(COMMANDS)}")
+    elif asked := (_SHORT_HELP | _FULL_HELP).intersection(arguments):
+        print(_help(name, full=bool(asked & _FULL_HELP)))
+    else:
+        _run(name, arguments)
+
+
+def _run(name: str, arguments: Sequence[str]) -> None:
+    from jgraphatk.cli.process import prepare_process
+    from jgraphatk.sweeps import grid
+
+    command = COMMANDS[name]
+    given = flags.parse(name, command.config_types, arguments)
+    # A grid of one point, because that refuses a flag without effect even at its default value.
+    options = [grid(config_type, **flags.single(config_type, given))[0] for config_type in command.options]
+    points = [grid(command.axes, **flags.axes(command.axes, given))] if command.axes else []
+    prepare_process()
+    command.method.load()(*points, *options)
+
+
+def _overview() -> str:
+    commands = "\n".join(entry(name, command.method.summary) for name, command in COMMANDS.items())
+    return (
+        "Measure how far a few fake nodes move a graph neural network, and what stops them.\n\n"
+        f"usage: jgraphatk COMMAND [--flag=value ...]\n\n{commands}\n\n"
+        "jgraphatk COMMAND --help lists a command's flags."
+    )
+
+
+def _help(name: str, full: bool) -> str:
+    command = COMMANDS[name]
+    hints = ["A comma list makes a grid, as in --dataset=cora,citeseer."] if command.axes else []
+    hints.append("--flagfile=FILE reads flags from a file." if full else "--helpfull explains every flag.")
+    return (
+        f"usage: jgraphatk {name} [--flag=value ...]: {command.method.summary}\n\n"
+        f"{describe_flags(command.config_types, full)}\n\n{' '.join(hints)}"
+    )

@@ -1,0 +1,40 @@
+"""What the command sets for its whole process: caches, the import path and Ctrl-C."""
+
+import os
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import platformdirs
+
+Value = TypeVar("Value")
+
+
+def prepare_process() -> None:
+    """Turns on JAX's compilation cache. It goes through the environment, which workers inherit."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(platformdirs.user_cache_path("jgraphatk") / "jax"))
+    # A small graph's run is many short compilations, none of which JAX would keep by default.
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def import_from_current_folder() -> None:
+    """Lets `module:Name` find a file in the current folder, which cannot shadow an installed library."""
+    sys.path.append(str(Path.cwd()))
+
+
+def interruptible(work: Callable[[], Value], on_interrupt: Callable[[], None]) -> Value:
+    """work(), except that Ctrl-C calls `on_interrupt` and ends the process at once.
+
+    Python acts on a signal only in the main thread and between its own instructions, and one compiled
+    training can be a single instruction that lasts for minutes. So the work runs in another thread.
+    """
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            return thread.submit(work).result()
+        except KeyboardInterrupt:
+            try:
+                on_interrupt()
+            finally:
+                os._exit(130)

@@ -1,0 +1,43 @@
+"""Progress on standard error: a bar on a terminal, and a line for each trial in a log."""
+
+import sys
+
+from tqdm import tqdm
+
+from jgraphatk.sweeps.jobs import LEADING_COLUMNS, Outcome
+from jgraphatk.sweeps.run import Progress
+
+
+class ShownProgress(Progress):
+    def __init__(self) -> None:
+        self._bar: tqdm | None = None
+        self._ended = self._failed = self._missing = 0
+
+    def note(self, text: str) -> None:
+        tqdm.write(text, file=sys.stderr)
+
+    def start(self, missing: int, total: int) -> None:
+        self._missing = missing
+        if missing < total:
+            self.note(f"{total - missing} of {total} trials are done already")
+        if missing and sys.stderr.isatty():
+            self._bar = tqdm(total=missing, unit="trial", leave=False, dynamic_ncols=True)
+
+    def stage(self, name: str) -> None:
+        if self._bar is not None:
+            self._bar.set_postfix_str(name)
+
+    def finish(self, outcome: Outcome) -> None:
+        self._ended += 1
+        self._failed += bool(outcome.error)
+        failures = f" ({self._failed} failed)" if self._failed else ""
+        if self._bar is not None:
+            self._bar.set_description(failures.strip(), refresh=False)
+            self._bar.update()
+        elif not outcome.error:  # Causes are told once, at the end.
+            names = " ".join(getattr(outcome.job.config, name) for name in LEADING_COLUMNS)
+            self.note(f"{self._ended}/{self._missing}{failures}: {names}, seed {outcome.job.seed}")
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

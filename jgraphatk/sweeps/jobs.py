@@ -1,0 +1,116 @@
+"""A trial that is yet to run, the key under which it is kept, and what running it yields."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import jgraphatk
+from jgraphatk.errors import InputError
+from jgraphatk.settings import DataConfig, TrialConfig
+from jgraphatk.sweeps.sources import hash_code, hash_files, user_modules
+
+LEADING_COLUMNS = ("dataset", "model", "attack", "defense")
+MAX_TRIALS = 1_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """One seed of one config.
+
+    Attributes:
+      files_hash: of the files that decide the config's graph; "" if there are none.
+      code_hash: of the user's modules that the config names; "" if there are none.
+      save_graph: whether the attacked graph is wanted. It is no part of the key.
+    """
+
+    config: TrialConfig
+    seed: int
+    files_hash: str = ""
+    code_hash: str = ""
+    save_graph: bool = False
+    version: str = jgraphatk.__version__
+
+    @property
+    def config_id(self) -> str:
+        """A hash of all that decides the result, but for the seed. Only trials that share it are averaged."""
+        return _config_id(self.config, self.files_hash, self.code_hash, self.version)
+
+    @property
+    def trial_id(self) -> str:
+        return f"{self.config_id}-{self.seed}"
+
+    def row(self, record: dict[str, Any], error: str = "") -> dict[str, Any]:
+        """The trial's row of results: what it is, then `record`, then where it came from."""
+        leading = {name: getattr(self.config, name) for name in LEADING_COLUMNS}
+        origin = {
+            "jgraphatk_version": self.version,
+            "files_hash": self.files_hash,
+            "code_hash": self.code_hash,
+            "config_id": self.config_id,
+            "trial_id": self.trial_id,
+            "error": error,
+        }
+        settings = self.config.resolved()
+        # A setting's column says what was asked for. What a trial made of it goes beside it.
+        differing = {name for name in record.keys() & vars(self.config) if record[name] != settings.get(name)}
+        figures = {f"realised_{name}" if name in differing else name: record[name] for name in record}
+        return leading | {"seed": self.seed, "task": self.config.task} | settings | figures | origin
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """What a job yields, as plain values that cross processes and machines.
+
+    Attributes:
+      record: the trial's figures; empty if it failed.
+      error: one line on why it failed; empty if it finished.
+      traceback: where it failed, unless the cause was the user's input.
+      observations: the content of an npz file.
+      graph: the content of an npz file, if the job asked for it.
+    """
+
+    job: Job
+    record: dict[str, Any] = dataclasses.field(default_factory=dict)
+    error: str = ""
+    traceback: str = ""
+    observations: bytes = b""
+    graph: bytes = b""
+
+    @property
+    def row(self) -> dict[str, Any]:
+        return self.job.row(self.record, self.error)
+
+
+def plan(configs: Iterable[TrialConfig], seeds: Sequence[int], save_graphs: bool = False) -> list[Job]:
+    """Every seed of every config, once. The graph and then the seed vary slowest, so that work is shared."""
+    configs = list(configs)
+    if not 0 < (count := len(configs) * len(seeds)) <= MAX_TRIALS:
+        raise InputError(f"the sweep has {count:,} trials; ask for 1 to {MAX_TRIALS:,} at a time")
+    files_hash, code_hash = functools.cache(hash_files), functools.cache(hash_code)
+    by_graph: dict[DataConfig, list[tuple[TrialConfig, str, str]]] = {}
+    for config in configs:
+        hashes = files_hash(tuple(config.files())), code_hash(user_modules(config))
+        by_graph.setdefault(data_config(config), []).append((config, *hashes))
+    jobs = (
+        Job(config, int(seed), files, code, save_graphs)
+        for members in by_graph.values()
+        for seed in seeds
+        for config, files, code in members
+    )
+    return list({job.trial_id: job for job in jobs}.values())
+
+
+def data_config(config: TrialConfig) -> DataConfig:
+    """The settings that decide which graph a trial reads."""
+    return DataConfig(**{name: getattr(config, name) for name in DataConfig.settings()})
+
+
+@functools.cache
+def _config_id(config: TrialConfig, *origin: str) -> str:
+    # As text, so that a rate given as 0 and one given as 0.0 are the same setting.
+    settings = {name: repr(config.type_of(name)(value)) for name, value in config.resolved().items()}
+    identity = json.dumps([config.task, settings, origin], sort_keys=True)
+    return hashlib.sha256(identity.encode()).hexdigest()[:16]

@@ -1,0 +1,91 @@
+"""A sweep: do the trials that a result folder lacks, and keep each as it finishes."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from jgraphatk.settings import TrialConfig
+from jgraphatk.settings.run import RunConfig
+from jgraphatk.sweeps.jobs import Job, Outcome, plan
+from jgraphatk.sweeps.store import Store, as_table
+
+TABLE_SECONDS = 10.0  # How stale results.csv may grow during a sweep. The trials' own files never are.
+
+
+class Progress:
+    """What a sweep tells while it runs. This one ignores it; override what you want to show."""
+
+    def note(self, text: str) -> None:
+        """Something that the user should know, such as what was changed in a graph as it was read."""
+
+    def start(self, missing: int, total: int) -> None:
+        """`missing` of the sweep's `total` trials are about to run."""
+
+    def stage(self, name: str) -> None:
+        """A trial in this process has begun a stage."""
+
+    def finish(self, outcome: Outcome) -> None:
+        """A trial has finished or failed, and is on disk."""
+
+
+def sweep(
+    configs: Iterable[TrialConfig], *, progress: Progress | None = None, **settings: Any
+) -> pd.DataFrame:
+    """Runs each config on each seed, skipping the trials that the result folder holds already.
+
+    A trial that fails has its cause in the `error` column, and is tried again by the next sweep.
+
+    Args:
+      configs: of one task or of both; see `grid`.
+      progress: told of each trial.
+      **settings: the fields of `RunConfig`: `out`, `seeds`, `first_seed`, `save_graphs`, `data_dir`,
+        `workers` and `scheduler`.
+
+    Returns:
+      This sweep's rows, in the order of its trials. `read_results` gives all of the folder's.
+    """
+    run = RunConfig(**{name: str(v) if isinstance(v, Path) else v for name, v in settings.items()})
+    jobs = plan(configs, run.seed_range, run.save_graphs)
+    store = Store(run.out)
+    return complete(store, jobs, [job for job in jobs if not store.has(job)], run, progress or Progress())
+
+
+def complete(
+    store: Store, jobs: Sequence[Job], missing: Sequence[Job], run: RunConfig, progress: Progress
+) -> pd.DataFrame:
+    """Runs the `missing` ones of `jobs` into the store, and returns the rows of all."""
+    failed = {}
+    outcomes = execute(missing, run, progress)
+    if missing:
+        store.create()
+    progress.start(len(missing), len(jobs))
+    table_written = time.monotonic()
+    for outcome in outcomes:
+        store.save(outcome)
+        if outcome.error:
+            failed[outcome.job.trial_id] = outcome.row
+        if time.monotonic() - table_written > TABLE_SECONDS:
+            store.write_table()
+            table_written = time.monotonic()
+        progress.finish(outcome)
+    store.write_table()
+    return as_table(failed.get(job.trial_id) or store.row(job.trial_id) for job in jobs)
+
+
+def execute(jobs: Sequence[Job], run: RunConfig, progress: Progress) -> Iterator[Outcome]:
+    """Reads the graphs at once, and runs the jobs as their outcomes are asked for."""
+    if not jobs:
+        return iter(())
+    # These import JAX, which a finished sweep does without; the last also needs an optional extra.
+    from jgraphatk.sweeps.execute import load_batches, run_here
+    from jgraphatk.sweeps.workers import run_on_workers
+
+    batches = load_batches(jobs, run.data_dir, progress.note)
+    if run.scheduler:
+        from jgraphatk.sweeps.cluster import run_on_cluster
+
+        return run_on_cluster(batches, run.scheduler, progress.note)
+    return run_on_workers(batches, run.workers) if run.workers else run_here(batches, progress.stage)
