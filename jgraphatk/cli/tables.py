@@ -22,7 +22,7 @@ class Column(NamedTuple):
 
 
 _SIZES = [Column(f"injected_{what}", "fake", what, is_count=True) for what in ("nodes", "edges", "features")]
-_DETECTION = [Column("detect_auroc", "detection", "AUROC"), Column("detect_recall", "detection", "recall")]
+_DETECTION = [Column("detect_auroc", "detection", "AUROC"), Column("detect_recall", "caught at", "1% alarms")]
 
 _TABLES = {
     "backdoor": {

@@ -92,7 +92,7 @@ def plan(configs: Iterable[TrialConfig], seeds: Sequence[int], save_graphs: bool
     files_hash, code_hash = functools.cache(hash_files), functools.cache(hash_code)
     by_graph: dict[DataConfig, list[tuple[TrialConfig, str, str]]] = {}
     for config in configs:
-        hashes = files_hash(tuple(config.files())), code_hash(user_modules(config))
+        hashes = files_hash(tuple(config.source_files())), code_hash(user_modules(config))
         by_graph.setdefault(data_config(config), []).append((config, *hashes))
     jobs = (
         Job(config, int(seed), files, code, save_graphs)
