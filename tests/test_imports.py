@@ -10,10 +10,10 @@ import pytest
 import jgraphatk
 
 PACKAGE = Path(jgraphatk.__file__).parent
-LAYERS = (
-    "__init__ errors settings keys sparse graph data models training attacks defenses evaluation sweeps report "
-    "cli __main__"
-).split()
+LAYERS = [
+    *("__init__", "errors", "settings", "keys", "sparse", "graph", "data", "models", "training"),
+    *("attacks", "defenses", "evaluation", "sweeps", "report", "cli", "__main__"),
+]
 
 
 def imported_names(path):
