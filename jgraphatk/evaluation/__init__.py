@@ -1,6 +1,7 @@
 """Metrics, and one function per task from (graph, config, seed) to a `Trial`."""
 
 from jgraphatk.evaluation.backdoor import backdoor_trial
+from jgraphatk.evaluation.inject import inject_trial
 from jgraphatk.evaluation.trial import Stages, Trial
 
-__all__ = ["Stages", "Trial", "backdoor_trial"]
+__all__ = ["Stages", "Trial", "backdoor_trial", "inject_trial"]

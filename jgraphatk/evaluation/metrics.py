@@ -35,6 +35,13 @@ def threshold_at(false_positive_rate: float, negative: Scores) -> float:
     return float(np.quantile(negative, 1 - false_positive_rate, method="inverted_cdf"))
 
 
+def wasserstein(first: Scores, second: Scores) -> float:
+    """The Wasserstein-1 distance of two samples: the area between their distribution functions."""
+    points = np.sort(np.concatenate([first, second]))
+    below = [np.searchsorted(np.sort(side), points[:-1], "right") / len(side) for side in (first, second)]
+    return float(np.abs(below[0] - below[1]) @ np.diff(points))
+
+
 def share(flags: np.ndarray) -> float:
     """The share of true flags, or NaN if there are none to count."""
     return float(flags.mean()) if len(flags) else float("nan")

@@ -4,6 +4,7 @@ from jgraphatk.sparse.blocks import BlockMatrix, DenseMatrix, EdgeList
 from jgraphatk.sparse.matrix import SparseMatrix, from_scipy
 from jgraphatk.sparse.operator import Entries, Operator
 from jgraphatk.sparse.pattern import capacity
+from jgraphatk.sparse.rows import mix_rows
 from jgraphatk.sparse.top_pairs import top_pairs
 
 __all__ = [
@@ -15,5 +16,6 @@ __all__ = [
     "SparseMatrix",
     "capacity",
     "from_scipy",
+    "mix_rows",
     "top_pairs",
 ]

@@ -34,11 +34,15 @@ class Pattern(struct.PyTreeNode):
     shape: tuple[int, int] = struct.field(pytree_node=False)
     mesh: Mesh | None = struct.field(pytree_node=False)
 
-    def contains(self, rows: Int[Array, "pairs"], columns: Int[Array, "pairs"]) -> Bool[Array, "pairs"]:
-        """Whether each (row, column) is stored, by binary search within its row."""
+    def row_slots(self) -> tuple[Int[Array, "rows"], Int[Array, "rows"]]:
+        """Each row's first slot, and the one after its last."""
         devices = self.offsets.shape[0]
         offsets = self.offsets + jnp.arange(devices)[:, None] * (self.rows.shape[0] // devices)
-        starts, stops = offsets[:, :-1].ravel(), offsets[:, 1:].ravel()
+        return offsets[:, :-1].ravel(), offsets[:, 1:].ravel()
+
+    def contains(self, rows: Int[Array, "pairs"], columns: Int[Array, "pairs"]) -> Bool[Array, "pairs"]:
+        """Whether each (row, column) is stored, by binary search within its row."""
+        starts, stops = self.row_slots()
         start, stop = gather(starts, rows), gather(stops, rows)
 
         def column_at(slot: Array) -> Array:

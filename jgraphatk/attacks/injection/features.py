@@ -1,0 +1,94 @@
+"""The fake nodes' features, relaxed so that they are optimised under their budget and not cut to it after."""
+
+from __future__ import annotations
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jgraphatk.attacks.injection.interface import Problem
+from jgraphatk.attacks.injection.projections import project, top_k_mask
+from jgraphatk.graph import Budget
+from jgraphatk.sparse import Operator
+
+
+def features_per_fake(budget: Budget) -> int:
+    """k = ⌊Δ_F / m⌋: each fake node's share of the non-zero features."""
+    return budget.features // budget.nodes
+
+
+def column_moment(features: Operator, power: int) -> Float[Array, "d"]:
+    """The mean over nodes of x^power in each column. Power 0 gives the share of non-zero entries."""
+    values = features.entries().values
+    return features.with_values(jnp.where(values != 0, values**power, 0)).T.row_sums() / features.shape[0]
+
+
+def typical_values(features: Operator) -> Float[Array, "d"]:
+    """Each column's mean non-zero value, or 0 if it has none."""
+    return column_moment(features, 1) / jnp.maximum(column_moment(features, 0), 1e-30)
+
+
+def normal_features(key: PRNGKeyArray, problem: Problem) -> Float[Array, "m d"]:
+    """Rows drawn from a normal that is fitted to each column (IMGIA, Eq. 4-5).
+
+    Binary data takes 1 where the draw exceeds ½; other data is clipped to its range. A row keeps at most
+    its k largest draws.
+    """
+    budget, mean = problem.budget, column_moment(problem.graph.features, 1)
+    deviation = jnp.sqrt(jnp.maximum(column_moment(problem.graph.features, 2) - mean**2, 0))
+    draws = mean[None] + deviation[None] * jax.random.normal(key, (budget.nodes, problem.num_features))
+    values = (draws > 0.5).astype(draws.dtype) if budget.binary else draws.clip(budget.low, budget.high)
+    return values * top_k_mask(draws if budget.binary else jnp.abs(values), features_per_fake(budget))
+
+
+class Features(struct.PyTreeNode):
+    """X_f = gates ⊙ values.
+
+    Attributes:
+      gates: in [0, 1], at most k per row in sum; None where the budget allows every entry.
+      values: within the budget's range; None for binary data.
+      max_length: the greatest Euclidean length of a row of continuous features, if there is one.
+    """
+
+    gates: Float[Array, "m d"] | None
+    values: Float[Array, "m d"] | None
+    max_length: Float[Array, ""] | None = None
+
+    @classmethod
+    def starting_at(
+        cls, rows: Float[Array, "m d"], problem: Problem, max_length: Array | None = None
+    ) -> Features:
+        """The relaxation whose `array` is `rows`."""
+        if problem.budget.binary:
+            return cls(rows, None)
+        if features_per_fake(problem.budget) >= problem.num_features:
+            return cls(None, rows, max_length)
+        # A closed gate needs a value behind it, or it would have no gradient.
+        values = jnp.where(rows != 0, rows, typical_values(problem.graph.features)[None])
+        return cls(
+            (rows != 0).astype(rows.dtype), values.clip(problem.budget.low, problem.budget.high), max_length
+        )
+
+    @property
+    def array(self) -> Float[Array, "m d"]:
+        if self.values is None:
+            return jnp.asarray(self.gates)
+        rows = self.values if self.gates is None else self.gates * self.values
+        if self.max_length is None:
+            return rows
+        squared = jnp.maximum((rows**2).sum(1, keepdims=True), self.max_length**2)
+        return rows * self.max_length * jax.lax.rsqrt(squared)
+
+    def projected(self, budget: Budget) -> Features:
+        """The nearest features within the budget."""
+        return self.replace(
+            gates=None if self.gates is None else project(self.gates, features_per_fake(budget)),
+            values=None if self.values is None else self.values.clip(budget.low, budget.high),
+        )
+
+    def rounded(self, budget: Budget) -> Features:
+        """Each row's k widest gates opened fully, and the others shut."""
+        if self.gates is None:
+            return self
+        return self.replace(gates=top_k_mask(self.gates, features_per_fake(budget)) * (self.gates > 0))

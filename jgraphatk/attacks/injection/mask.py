@@ -1,0 +1,104 @@
+"""The fake nodes' links to the real ones, relaxed to weights in [0, 1]."""
+
+from __future__ import annotations
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jgraphatk.attacks.injection.interface import Problem
+from jgraphatk.attacks.injection.projections import project, top_k_mask
+from jgraphatk.graph import Budget, GraphArrays, attach_edges, attach_mask
+from jgraphatk.sparse import DenseMatrix, EdgeList
+
+FULL_MASK_LIMIT = 2**21  # Past this many fake × real pairs, resampled blocks are faster and far smaller.
+_BLOCK_WIDTH = 256
+
+
+class Mask(struct.PyTreeNode):
+    """weights[i, c] joins fake node i to its c-th candidate.
+
+    Attributes:
+      candidates: real nodes, distinct within a row. None means that all n are candidates, in order.
+      num_nodes: n.
+    """
+
+    weights: Float[Array, "m k"]
+    candidates: Int[Array, "m k"] | None
+    num_nodes: int = struct.field(pytree_node=False)
+
+    @classmethod
+    def uniform(cls, key: PRNGKeyArray, problem: Problem, limit: int = FULL_MASK_LIMIT) -> Mask:
+        """The all-ones mask scaled down to the budget: the full m × n block, or past `limit` a sample."""
+        m, n, edges = problem.budget.nodes, problem.num_nodes, problem.budget.edges
+        width = n if m * n <= limit else min(n, max(_BLOCK_WIDTH, 8 * edges // m))
+        candidates = None if width == n else _draw_candidates(key, (m, width), n)
+        return cls(jnp.full((m, width), edges / (m * width)), candidates, n)
+
+    @classmethod
+    def of_neighbours(cls, neighbours: Int[Array, "m k"], problem: Problem) -> Mask:
+        """Links to the given nodes, where k = `slots_per_fake`, with as many switched on as the budget has."""
+        m, width = neighbours.shape
+        is_on = jnp.arange(m * width).reshape(width, m).T < problem.budget.edges
+        return cls(is_on.astype(jnp.float32), neighbours, problem.num_nodes)
+
+    @property
+    def operator(self) -> DenseMatrix | EdgeList:
+        """The m × n matrix of weights."""
+        if self.candidates is None:
+            return DenseMatrix(self.weights)
+        fakes, shape = jnp.indices(self.weights.shape)[0], (len(self.weights), self.num_nodes)
+        return EdgeList(fakes.ravel(), self.candidates.ravel(), self.weights.ravel(), shape)
+
+    def attach(self, graph: GraphArrays, features: Float[Array, "m d"]) -> GraphArrays:
+        """The graph with the fake nodes joined by these weights, differentiably."""
+        if self.candidates is None:
+            return attach_mask(graph, features, self.weights)
+        return attach_edges(graph, features, self._edges(jnp.arange(self.weights.size)), self.weights.ravel())
+
+    def projected(self, budget: Budget) -> Mask:
+        """The nearest mask within the limits on edges and on each fake node's degree."""
+        capped = budget.max_degree < self.weights.shape[1]
+        upper = project(self.weights, budget.max_degree).ravel() if capped else 1.0
+        return self.replace(
+            weights=project(self.weights.ravel(), budget.edges, upper).reshape(self.weights.shape)
+        )
+
+    def rounded(self, budget: Budget) -> Mask:
+        """The 0/1 mask of the Δ_S heaviest links (IMGIA, Eq. 7), within the limit on degrees."""
+        weights = self.weights
+        if budget.max_degree < weights.shape[1]:
+            weights = jnp.where(top_k_mask(weights, budget.max_degree) > 0, weights, -1)
+        return self.replace(
+            weights=top_k_mask(weights.ravel(), budget.edges).reshape(weights.shape) * (weights >= 0)
+        )
+
+    def resampled(self, key: PRNGKeyArray) -> Mask:
+        """New candidates in the place of those whose weight has fallen to 0 (Geisler et al. 2021)."""
+        if self.candidates is None:
+            return self
+        fresh = _draw_candidates(key, self.candidates.shape, self.num_nodes)
+        return self.replace(candidates=jnp.where(self.weights > 0, self.candidates, fresh))
+
+    def edges(self, budget: Budget) -> tuple[Int[Array, "e 2"], Float[Array, "e"]]:
+        """For a 0/1 mask, the `edges` and `weights` of an `Injection`."""
+        weights, slots = jax.lax.top_k(self.weights.ravel(), min(budget.edges, self.weights.size))
+        return self._edges(slots), weights
+
+    def _edges(self, slots: Array) -> Array:
+        fakes, columns = jnp.divmod(slots, self.weights.shape[1])
+        reals = columns if self.candidates is None else self.candidates.ravel()[slots]
+        return jnp.stack([reals, self.num_nodes + fakes], 1)
+
+
+def slots_per_fake(budget: Budget) -> int:
+    """⌈Δ_S / m⌉: the most edges of a fake node when the budget is spread evenly."""
+    return -(-budget.edges // budget.nodes)
+
+
+def _draw_candidates(key: PRNGKeyArray, shape: tuple[int, ...], num_nodes: int) -> Int[Array, "m k"]:
+    # Column c draws among the nodes c, c + k, c + 2k, ..., so a row has no repeats and needs no sort.
+    width = shape[1]
+    columns = jnp.arange(width)[None]
+    return columns + width * jax.random.randint(key, shape, 0, -((columns - num_nodes) // width))
