@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import Bool, Float, PRNGKeyArray
 
+from jgraphatk.errors import InputError
 from jgraphatk.graph import Graph, to_arrays
 from jgraphatk.graph.pairs import Pairs
 from jgraphatk.training import LinkPredictor
@@ -17,6 +18,13 @@ LinkScorer = Callable[[Sequence[LinkPredictor], Graph, Pairs], Float[np.ndarray,
 def unchanged(key: PRNGKeyArray, graph: Graph) -> Graph:
     """The purifier that does nothing."""
     return graph
+
+
+def keep_edges(graph: Graph, keep: Bool[np.ndarray, "edges"], cure: str) -> Graph:
+    """The graph with the marked edges alone. If none is left, the error suggests `cure`."""
+    if len(keep) and not keep.any():
+        raise InputError(f"the defence would delete every edge; {cure}")
+    return graph.replace(edges=graph.edges[keep])
 
 
 def plain_scores(

@@ -4,7 +4,7 @@ import functools
 
 from jaxtyping import PRNGKeyArray
 
-from jgraphatk.defenses.defense import Defense
+from jgraphatk.defenses.defense import Defense, keep_edges
 from jgraphatk.defenses.detectors import suspicion
 from jgraphatk.graph import Graph
 from jgraphatk.settings.defenses import DEFENSES
@@ -13,7 +13,7 @@ from jgraphatk.settings.defenses import DEFENSES
 def cut_off_suspects(key: PRNGKeyArray, graph: Graph, threshold: float) -> Graph:
     """The graph without the edges of the nodes whose `suspicion` is above the threshold."""
     flagged = suspicion(graph) > threshold
-    return graph.replace(edges=graph.edges[~flagged[graph.edges].any(1)])
+    return keep_edges(graph, ~flagged[graph.edges].any(1), "raise --screen_threshold")
 
 
 def screen(*, screen_threshold: float = DEFENSES["screen"].defaults["screen_threshold"]) -> Defense:

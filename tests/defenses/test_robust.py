@@ -1,0 +1,51 @@
+import functools
+
+import jax
+import numpy as np
+import pytest
+
+from jgraphatk.attacks.backdoor.bridges import bridges
+from jgraphatk.defenses.robust import robust
+from jgraphatk.graph import inject, split_links, to_arrays
+from jgraphatk.models.autoencoder import autoencoder
+from jgraphatk.models.networks import gat_encoder, gcn_encoder, sage_encoder
+from jgraphatk.training import LinkPredictor
+
+GROUPS = 4
+
+
+def untrained(encoder, graph):
+    model = autoencoder(encoder)
+    init = jax.jit(functools.partial(model.init, method="encode"))
+    return LinkPredictor(model, init(jax.random.key(0), to_arrays(graph, padded=True)))
+
+
+@pytest.fixture(scope="module")
+def pairs(small_graph):
+    return split_links(jax.random.key(0), small_graph).test_negatives
+
+
+def test_scores_match_a_dense_gcn(small_graph, pairs):
+    model = untrained(gcn_encoder, small_graph)
+    first, second = (np.asarray(layer["kernel"]) for layer in model.variables["params"]["encoder"].values())
+
+    def logits(group):
+        looped = small_graph.adjacency.toarray() * (np.arange(200) % GROUPS != group) + np.eye(200)
+        normal = looped / np.sqrt(np.outer(looped.sum(1), looped.sum(1)))
+        embeddings = normal @ (normal @ (small_graph.features @ first)).clip(0) @ second
+        return embeddings[pairs].prod(1).sum(1)
+
+    (scores,) = robust(neighbor_groups=GROUPS).score_links([model], small_graph, pairs)
+    np.testing.assert_allclose(scores, np.min(list(map(logits, range(GROUPS))), 0), atol=1e-4)
+
+
+@pytest.mark.parametrize("encoder", [gcn_encoder, gat_encoder, sage_encoder])
+def test_no_single_node_lifts_a_score_however_strong(encoder, small_graph, pairs):
+    # With a group per row, one pass leaves out the new node alone, so the clean score is the ceiling.
+    model, defense = untrained(encoder, small_graph), robust(neighbor_groups=201)
+    ceiling, undefended = model.score(small_graph, pairs), []
+    for strength in (-1, 1):
+        attacked = inject(small_graph, bridges(small_graph, pairs[:1], np.full((1, 96), 100.0 * strength)))
+        assert (defense.score_links([model], attacked, pairs)[0] <= ceiling + 1e-4).all()
+        undefended.append(model.score(attacked, pairs)[0])
+    assert max(undefended) > ceiling[0] + 100
