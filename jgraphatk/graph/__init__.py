@@ -2,9 +2,21 @@
 
 from jgraphatk.graph.arrays import GraphArrays, GraphLike, attach_edges, attach_mask, to_arrays
 from jgraphatk.graph.budget import Budget, check_injection, injection_budget, share_of, usage
-from jgraphatk.graph.convert import from_jraph, from_scipy, to_jraph, to_scipy
+from jgraphatk.graph.convert import (
+    from_jraph,
+    from_networkx,
+    from_pyg,
+    from_scipy,
+    to_jraph,
+    to_networkx,
+    to_pyg,
+    to_pyg_arrays,
+    to_scipy,
+)
+from jgraphatk.graph.defaults import node_codes, with_sides
 from jgraphatk.graph.graph import UNLABELLED, Graph, largest_component, make_graph, subgraph
 from jgraphatk.graph.injection import Injection, inject
+from jgraphatk.graph.own_splits import with_edge_split, with_node_split
 from jgraphatk.graph.splits import LinkSplit, NodeSplit, poison_links, poison_nodes, split_links, split_nodes
 
 __all__ = [
@@ -20,11 +32,14 @@ __all__ = [
     "attach_mask",
     "check_injection",
     "from_jraph",
+    "from_networkx",
+    "from_pyg",
     "from_scipy",
     "inject",
     "injection_budget",
     "largest_component",
     "make_graph",
+    "node_codes",
     "poison_links",
     "poison_nodes",
     "share_of",
@@ -33,6 +48,12 @@ __all__ = [
     "subgraph",
     "to_arrays",
     "to_jraph",
+    "to_networkx",
+    "to_pyg",
+    "to_pyg_arrays",
     "to_scipy",
     "usage",
+    "with_edge_split",
+    "with_node_split",
+    "with_sides",
 ]

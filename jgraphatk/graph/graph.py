@@ -16,9 +16,10 @@ from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import connected_components
 
 from jgraphatk.errors import InputError
-from jgraphatk.graph.pairs import Pairs, pair_matrix, unique_pairs
+from jgraphatk.graph.pairs import Pairs, pair_matrix, tally_pairs
 
 UNLABELLED = -1
+MAX_CLASSES = 10_000
 
 # A node's or an edge's place in a split.
 NO_PART, TRAIN, VAL, TEST = -1, 0, 1, 2
@@ -150,12 +151,13 @@ def make_graph(
       class_names: a name for each class.
     """
     matrix = _checked_features(features)
-    listed = _checked_edges(edges, matrix.shape[0])
-    unique, loops = unique_pairs(listed), int((listed[:, 0] == listed[:, 1]).sum())
+    unique, loops, repeats, reversals = tally_pairs(checked_edges(edges, matrix.shape[0]))
     classes = _checked_labels(labels, matrix.shape[0])
     counts = {
         "self-loops dropped": loops,
-        "repeated or reversed edges merged": len(listed) - loops - len(unique),
+        "duplicate edges dropped": repeats,
+        "edges listed in both directions counted once": reversals,
+        "one-way edges made undirected": len(unique) - reversals if reversals else 0,
         "nodes without features": int((np.diff(matrix.indptr) == 0).sum()),
         "nodes without a label": 0 if labels is None else int((classes == UNLABELLED).sum()),
     }
@@ -215,20 +217,23 @@ def _checked_features(features: Any) -> sp.csr_array:
     return matrix
 
 
-def _checked_edges(edges: ArrayLike, num_nodes: int) -> Pairs:
+def checked_edges(edges: ArrayLike, num_nodes: int) -> Pairs:
+    """The edges as an e × 2 int32 array, once it is sure that they name existing rows."""
     pairs = np.asarray(edges) if np.size(edges) else np.empty((0, 2), np.int32)
     if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
         raise InputError(
             f"edges must be an e × 2 array of integers, not {pairs.dtype} of shape {pairs.shape}"
         )
-    if len(outside := pairs[(pairs < 0) | (pairs >= num_nodes)]):
+    if pairs.min(initial=0) < 0 or pairs.max(initial=0) >= num_nodes:
+        outside = pairs[(pairs < 0) | (pairs >= num_nodes)]
         raise InputError(f"an edge names node {outside[0]}, but features cover nodes 0 to {num_nodes - 1}")
     return pairs.astype(np.int32, copy=False)
 
 
 def _checked_ids(node_ids: ArrayLike, num_nodes: int) -> np.ndarray:
     ids = np.asarray(node_ids)
-    if ids.shape != (num_nodes,) or len(set(ids.tolist())) < num_nodes:
+    ascending = ids.ndim == 1 and ids.dtype.kind in "iu" and (ids[1:] > ids[:-1]).all()
+    if ids.shape != (num_nodes,) or not (ascending or len(set(map(str, ids))) == num_nodes):
         raise InputError(f"node ids must be {num_nodes:,} distinct values, one per node")
     # As objects, so that one long id does not widen all the others.
     return ids if ids.dtype.kind in "iu" else np.array([str(name) for name in ids], object)
@@ -239,5 +244,9 @@ def _checked_labels(labels: ArrayLike | None, num_nodes: int) -> Int[np.ndarray,
     if classes.shape != (num_nodes,) or classes.dtype.kind not in "iub" or classes.min() < UNLABELLED:
         raise InputError(
             f"labels must be {num_nodes:,} integers, one per node, with -1 for an unlabelled one"
+        )
+    if classes.max() >= MAX_CLASSES:
+        raise InputError(
+            f"class {classes.max()} is past the limit of {MAX_CLASSES:,}; number the classes from 0"
         )
     return classes.astype(np.int32)

@@ -1,5 +1,7 @@
 """Sets of unordered node pairs on the host. Keys are 64-bit, so they hold on any graph."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Bool, Int
@@ -11,6 +13,15 @@ Pairs = Int[np.ndarray, "pairs 2"]
 NO_PAIRS: Pairs = np.empty((0, 2), np.int32)
 
 
+class Tally(NamedTuple):
+    """The distinct unordered pairs of a list, and how many of its rows were of each other kind."""
+
+    unique: Pairs
+    loops: int
+    repeats: int
+    reversals: int
+
+
 def pair_keys(pairs: Pairs) -> Int[np.ndarray, "pairs"]:
     """One integer per pair, the same for (u, v) and (v, u), ordered by the smaller end."""
     first, second = np.asarray(pairs).T
@@ -19,9 +30,29 @@ def pair_keys(pairs: Pairs) -> Int[np.ndarray, "pairs"]:
 
 def unique_pairs(pairs: Pairs) -> Pairs:
     """Each unordered pair once, as sorted rows with u < v. Self-pairs are dropped."""
-    keys = np.sort(pair_keys(pairs[pairs[:, 0] != pairs[:, 1]]))
-    keys = keys[np.diff(keys, prepend=-1) > 0]
-    return np.stack([keys >> 32, keys & 0xFFFFFFFF], 1, dtype=np.int32, casting="unsafe")
+    return tally_pairs(pairs).unique
+
+
+def tally_pairs(pairs: Pairs) -> Tally:
+    """`unique_pairs`, with counts of what was dropped, for the price of the same one sort."""
+    first, second = np.asarray(pairs).T
+    # The lowest bit is the direction, so a pair's copies sort together and so do its two directions.
+    keys = np.minimum(first, second).astype(np.int64) << 31
+    keys |= np.maximum(first, second)
+    keys <<= 1
+    keys |= first > second
+    keys = keys[first != second]
+    keys.sort()
+    directed = _without_repeats(keys)
+    unordered = _without_repeats(directed >> 1)
+    unique = np.stack([unordered >> 31, unordered & 0x7FFFFFFF], 1, dtype=np.int32, casting="unsafe")
+    return Tally(unique, len(first) - len(keys), len(keys) - len(directed), len(directed) - len(unordered))
+
+
+def _without_repeats(ordered: np.ndarray) -> np.ndarray:
+    is_new = np.ones(len(ordered), bool)
+    is_new[1:] = ordered[1:] != ordered[:-1]
+    return ordered[is_new]
 
 
 def is_among(pairs: Pairs, others: Pairs) -> Bool[np.ndarray, "pairs"]:

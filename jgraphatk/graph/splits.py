@@ -8,12 +8,13 @@ import numpy as np
 from jaxtyping import Int, PRNGKeyArray
 
 from jgraphatk.errors import InputError
-from jgraphatk.graph.graph import UNLABELLED, Graph, digest_of
+from jgraphatk.graph.graph import TEST, TRAIN, UNLABELLED, VAL, Graph, digest_of
 from jgraphatk.graph.injection import Injection, inject
-from jgraphatk.graph.pairs import NO_PAIRS, Pairs, count_possible_pairs, sample_pairs, unique_pairs
+from jgraphatk.graph.pairs import NO_PAIRS, Pairs, count_possible_pairs, is_among, sample_pairs, unique_pairs
 from jgraphatk.keys import host_rng
 
 CALIBRATION_PAIRS = 10_000
+_SPARED_FOR_VALIDATION = 0.1  # Of a given training set, where the user's split has no validation set.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,11 +62,20 @@ class NodeSplit:
 
 
 def split_links(key: PRNGKeyArray, graph: Graph, val: float = 0.05, test: float = 0.10) -> LinkSplit:
-    """Holds out ⌊val·e⌋ and ⌊test·e⌋ random edges, each with as many true non-edges."""
+    """Holds out ⌊val·e⌋ and ⌊test·e⌋ random edges, each with as many true non-edges.
+
+    A graph that carries its user's split holds out those edges instead. The training graph does not carry
+    it on, so nothing that reads the training graph can learn of them.
+    """
     rng = host_rng(key)
-    parts = _parts(rng, len(graph.edges), (val, test), "edges")
-    val_edges, test_edges, train_edges = (graph.edges[part] for part in parts)
-    return make_link_split(rng, graph.replace(edges=train_edges), val_edges, test_edges)
+    if graph.held_out_edges is None:
+        parts = _parts(rng, len(graph.edges), (val, test), "edges")
+        val_edges, test_edges, train_edges = (graph.edges[part] for part in parts)
+    else:
+        val_edges, test_edges = graph.held_out_edges
+        train_edges = graph.edges[~is_among(graph.edges, np.concatenate(graph.held_out_edges))]
+        train_edges, val_edges = _completed(rng, train_edges, val_edges, test_edges, "edges")
+    return make_link_split(rng, graph.replace(edges=train_edges, held_out_edges=None), val_edges, test_edges)
 
 
 def make_link_split(
@@ -84,10 +94,16 @@ def make_link_split(
 
 
 def split_nodes(key: PRNGKeyArray, graph: Graph, train: float = 0.1, val: float = 0.1) -> NodeSplit:
-    """Divides the labelled nodes at random; those left after training and validation are the test set."""
+    """Divides the labelled nodes at random; those left after training and validation are the test set.
+
+    A graph that carries its user's split returns that instead.
+    """
     labelled = np.flatnonzero(graph.labels != UNLABELLED).astype(np.int32)
     if len(np.unique(graph.labels[labelled])) < 2:
         raise InputError("node classification needs labels of at least two classes; give them with --labels")
+    if (given := graph.node_parts) is not None:
+        own = [np.flatnonzero(given == part).astype(np.int32) for part in (TRAIN, VAL, TEST)]
+        return NodeSplit(*_completed(host_rng(key), own[0], own[1], own[2], "nodes"), own[2])
     parts = _parts(host_rng(key), len(labelled), (train, val), "labelled nodes")
     return NodeSplit(*(labelled[part] for part in parts))
 
@@ -103,6 +119,18 @@ def poison_nodes(graph: Graph, split: NodeSplit, injection: Injection) -> tuple[
     joining = np.arange(0 if injection.labels is None else injection.num_nodes, dtype=np.int32)
     train = np.concatenate([split.train, graph.num_nodes + joining])
     return inject(graph, injection), dataclasses.replace(split, train=train)
+
+
+def _completed(
+    rng: np.random.Generator, train: np.ndarray, val: np.ndarray, test: np.ndarray, unit: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """A user's training and validation sets; where the second is empty, the first spares some."""
+    if not (len(train) and len(test)):
+        raise InputError(f"the given split has no training or no test {unit} in this graph; add some")
+    if len(val):
+        return train, val
+    spared, _, rest = _parts(rng, len(train), (_SPARED_FOR_VALIDATION, 0), f"training {unit}")
+    return train[rest], train[spared]
 
 
 def _parts(rng: np.random.Generator, total: int, shares: tuple[float, float], unit: str) -> list[np.ndarray]:

@@ -68,7 +68,7 @@ class DataConfig(Config):
     node_split: str | None = _own_data(None, f"a table of nodes with train, val or test; or {RANDOM_SPLIT}")
     edge_split: str | None = _own_data(None, f"a table of edges with train, val or test; or {RANDOM_SPLIT}")
 
-    def files(self) -> list[Path]:
+    def source_files(self) -> list[Path]:
         """The files whose content, with these settings, decides the graph. They may not exist.
 
         A named graph's files must match our list of checksums, so that list stands for them, downloaded

@@ -1,0 +1,61 @@
+"""From users' class names to class numbers."""
+
+import contextlib
+import unicodedata
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from jgraphatk.errors import InputError
+from jgraphatk.graph.graph import MAX_CLASSES, UNLABELLED
+
+_NO_LABEL = {"", "nan", "na", "n/a", "#n/a", "null", "?"}
+_FEW_CLASSES = 20
+
+
+class Classes(NamedTuple):
+    """A class number per node, or −1, and each class's name."""
+
+    labels: Int[np.ndarray, "n"]
+    names: tuple[str, ...] | None
+
+
+def number_classes(values: Iterable[Any], source: str = "labels") -> Classes:
+    """Numbers the distinct values in sorted order, by size if all are numbers.
+
+    None, an empty text, NaN, NA, N/A, null and ? mean no label. So does −1, unless it is one of the
+    two classes −1 and 1.
+
+    Args:
+      source: where the values are from, for error messages.
+    """
+    texts = ["" if value is None else str(value) for value in values]
+    name_of = {text: unicodedata.normalize("NFC", text.strip()) for text in set(texts)}
+    name_of = {text: name for text, name in name_of.items() if name.lower() not in _NO_LABEL}
+    names = sorted(set(name_of.values()))
+    with contextlib.suppress(ValueError):  # Some name is not a number.
+        name_of = {text: f"{float(name):.15g}" for text, name in name_of.items()}
+        names = sorted(set(name_of.values()), key=float)
+    if "-1" in names and names != ["-1", "1"]:
+        names.remove("-1")
+    number = {name: index for index, name in enumerate(names)}
+    labels = np.array([number.get(name_of.get(text, ""), UNLABELLED) for text in texts], np.int32)
+    _check_names(names, int((labels != UNLABELLED).sum()), source)
+    return Classes(labels, tuple(names))
+
+
+def _check_names(names: list[str], labelled: int, source: str) -> None:
+    if len(names) > min(MAX_CLASSES, max(_FEW_CLASSES, labelled // 2)):
+        raise InputError(
+            f"{source}: {len(names):,} different values for {labelled:,} nodes are not classes (the limit is "
+            f"{MAX_CLASSES:,}, and half the nodes); choose another column, or group the values"
+        )
+    spelt: dict[str, str] = {}
+    for name in names:
+        if spelt.setdefault(name.casefold(), name) != name:
+            raise InputError(
+                f"{source}: the classes {spelt[name.casefold()]!r} and {name!r} differ only in letter case; "
+                "spell each class one way"
+            )
