@@ -22,6 +22,11 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure(config):
+    # Named in pyproject.toml, this class would import JAX before the lines above have run.
+    config.addinivalue_line("filterwarnings", "error::jax.experimental.sparse.SparseEfficiencyWarning")
+
+
 @pytest.fixture(scope="session")
 def small_graph():
     """The graph that most tests share, so that they also share compilations."""

@@ -27,12 +27,14 @@ def top_pairs(
     Args:
       vectors: n × d, dense or CSR.
       count: how many pairs to return.
-      excluded: n × n; pairs stored in its upper triangle are never returned.
+      excluded: n × n; pairs that are non-zero in its upper triangle are never returned.
       lowest: look for the lowest scores.
     """
-    available = vectors.shape[0] * (vectors.shape[0] - 1) // 2 - sp.triu(excluded, 1).nnz
+    available = vectors.shape[0] * (vectors.shape[0] - 1) // 2 - sp.triu(excluded, 1).count_nonzero()
     if count > available:
         raise InputError(f"{count:,} pairs were asked for and only {available:,} exist; ask for fewer")
+    if not np.isfinite(vectors.sum()):
+        raise InputError("pairs cannot be ranked, as a vector is not finite")
     tiles = _Tiles(vectors, -1.0 if lowest else 1.0)
     bounds = tiles.row_maxima()
     order = np.argsort(-bounds, kind="stable")

@@ -65,7 +65,8 @@ def fit(key: PRNGKeyArray, objective: Objective, data: PyTree, schedule: Schedul
         raise DivergedError(
             f"the loss is not finite at epoch {int(end.epoch)}; lower --learning_rate or scale the features"
         )
-    if not schedule.patience:
+    # The last update is never validated. It is kept if the loss was still falling.
+    if not schedule.patience or end.best_epoch == schedule.max_epochs - 1:
         return Fit(end.state.variables, int(end.epoch), int(end.epoch))
     return Fit(end.best, int(end.epoch), int(end.best_epoch))
 
