@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from jgraphatk.data.arrays import Npz
 from jgraphatk.data.downloads import data_folder, fetch, known_checksum
-from jgraphatk.graph import UNLABELLED, Graph, from_scipy, make_graph
+from jgraphatk.graph import UNLABELLED, Graph, make_graph
 
 Fetch = Callable[[str], Path]  # From an upstream file's name to its verified path.
 
@@ -51,15 +52,16 @@ def _read_planetoid(name: str, get: Fetch) -> Graph:
 
 
 def _read_npz(file_name: str, get: Fetch, *, binarize: bool) -> Graph:
-    with np.load(get(file_name), allow_pickle=False) as file:
-        adjacency, features = (
-            sp.csr_array(
-                tuple(file[f"{key}_{part}"] for part in ("data", "indices", "indptr")), file[f"{key}_shape"]
-            )
-            for key in ("adj", "attr")
-        )
-        graph = from_scipy(adjacency, features > 0 if binarize else features, file["labels"])
-    return graph.replace(notes=(*graph.notes, "word counts set to 1")) if binarize else graph
+    file = Npz(get(file_name))
+    edges = np.transpose(file.matrix("adj_", "nodes").nonzero())
+    features = file.matrix("attr_", "feature columns")
+    graph = make_graph(
+        edges,
+        features > 0 if binarize else features,
+        file["labels"],
+        class_names=file["class_names"].tolist(),
+    )
+    return graph.noting("word counts set to 1") if binarize else graph
 
 
 class Source(NamedTuple):

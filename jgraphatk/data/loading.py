@@ -1,22 +1,59 @@
-"""The one function that turns a name into a graph."""
+"""The one function that turns a name or files into a graph."""
 
+import difflib
+import os
 from pathlib import Path
 from typing import Any
 
-from jgraphatk.data.catalogue import CATALOGUE, load_named
-from jgraphatk.data.synthetic import synthetic
+from jgraphatk.data.catalogue import load_named
+from jgraphatk.data.synthetic import synthetic_named
 from jgraphatk.errors import InputError
 from jgraphatk.graph import Graph, largest_component
 from jgraphatk.settings import DataConfig
+from jgraphatk.settings.data import NAMED_GRAPHS, SYNTHETIC, is_file, is_synthetic
 
 
 def load(
     dataset: str | Path = DataConfig.dataset, *, data_dir: str | Path | None = None, **settings: Any
 ) -> Graph:
-    """Reads a graph. `settings` are the other fields of `DataConfig`."""
-    config = DataConfig(dataset=str(dataset), **settings)
-    name = config.dataset.lower()
-    if name != "synthetic" and name not in CATALOGUE:
-        raise InputError(f"--dataset={dataset} is unknown; choose from synthetic, {', '.join(CATALOGUE)}")
-    graph = synthetic() if name == "synthetic" else load_named(name, data_dir)
+    """Reads a graph. Its `notes` say what was read from where, and what was changed.
+
+    Args:
+      dataset: "synthetic", a benchmark graph's name, or a file: an edge list, npz, Matrix Market or GraphML.
+      data_dir: where the benchmark graphs' files are.
+      settings: the other fields of `DataConfig`, such as `features` and `labels`.
+    """
+    if unknown := settings.keys() - DataConfig.settings().keys():
+        raise InputError(
+            f"{min(unknown)} is no setting of a graph; choose from {', '.join(DataConfig.settings())}"
+        )
+    given = {"dataset": dataset} | settings
+    config = DataConfig(**{name: _as_setting(name, value) for name, value in given.items()})
+    graph = _built_in(config.dataset, data_dir)
+    if graph is None or config.features or config.labels or config.node_split or config.edge_split:
+        from jgraphatk.data.assembly import assemble  # Imports pandas, which our own graphs can do without.
+
+        graph = assemble(config, graph)
     return largest_component(graph) if config.largest_component else graph
+
+
+def _as_setting(name: str, value: Any) -> Any:
+    """Python callers may give paths as paths, and a column's position as a number."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value) if is_file(os.fspath(value)) else f"./{value}"
+    return str(value) if name.endswith("_column") and isinstance(value, int) else value
+
+
+def _built_in(name: str, data_dir: str | Path | None) -> Graph | None:
+    if not is_file(name):
+        return synthetic_named(name) if is_synthetic(name) else load_named(name.lower(), data_dir)
+    if not Path(name).expanduser().exists():
+        names = (SYNTHETIC, *NAMED_GRAPHS)
+        hint = "".join(
+            f" (did you mean {word}?)" for word in difflib.get_close_matches(name.lower(), names, 1)
+        )
+        raise InputError(
+            f"--dataset={name} is unknown, and there is no such file{hint}; check the path, or choose from "
+            + ", ".join(names)
+        )
+    return None

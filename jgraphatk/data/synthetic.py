@@ -1,9 +1,37 @@
 """The built-in graph, generated offline."""
 
+import math
+import re
+from typing import Any
+
 import numpy as np
 
+from jgraphatk.data.files import check_limit
+from jgraphatk.errors import InputError
 from jgraphatk.graph import Graph, make_graph
-from jgraphatk.graph.pairs import pair_matrix
+from jgraphatk.graph.pairs import pair_matrix, sample_pairs, unique_pairs
+
+_OPTIONS = {
+    "degree": "mean_degree",
+    "features": "features",
+    "classes": "classes",
+    "dense": "dense",
+    "seed": "seed",
+}
+
+
+def synthetic_named(name: str) -> Graph:
+    """The graph that a name such as `synthetic:1000000:degree=20:dense=64` stands for."""
+    options: dict[str, Any] = {}
+    for part in name.lower().split(":")[1:]:
+        match = re.fullmatch(rf"(?:({'|'.join(_OPTIONS)})=)?(\d{{1,12}})", part, re.ASCII)
+        if not match or (int(match[2]) == 0 and match[1] != "seed"):
+            raise InputError(
+                f"--dataset={name}: {part!r} is not understood; write synthetic:NODES, then any of "
+                + " ".join(f":{option}=N" for option in _OPTIONS)
+            )
+        options[_OPTIONS.get(match[1], "nodes")] = int(match[2])
+    return synthetic(**options, exact_degree="mean_degree" in options)
 
 
 def synthetic(
@@ -13,13 +41,33 @@ def synthetic(
     classes: int = 5,
     words_per_node: int = 18,
     seed: int = 0,
+    *,
+    dense: int = 0,
+    exact_degree: bool = False,
 ) -> Graph:
     """A graph like a citation network: homophilous, with skewed degrees and sparse binary features.
 
     Each class is divided into topics of about 50 nodes. An edge joins two nodes, drawn by heavy-tailed
     weights, from one topic (70%), one class (15%) or anywhere. A node's words are its topic's, its
     class's or common ones. Time and memory are linear in the size.
+
+    Args:
+      dense: if not 0, the features are signed embeddings of this width: a random projection of the words.
+      exact_degree: make up, with uniform edges, for the edges that were drawn twice.
     """
+    count = round(nodes * mean_degree / 2)
+    sizes = {
+        "nodes": nodes,
+        "edges": count,
+        "feature columns": max(features, dense),
+        "bytes": 8 * nodes * dense,
+    }
+    for what, size in sizes.items():
+        check_limit("the synthetic graph", size, what)
+    if nodes < classes or mean_degree >= nodes or classes * features > 1e8:
+        raise InputError(
+            "the synthetic graph needs more nodes than classes or degree, and classes × features ≤ 1e8"
+        )
     rng = np.random.default_rng(seed)
     topics_per_class = max(1, nodes // (50 * classes))
     topic = np.sort(np.resize(np.arange(classes * topics_per_class), nodes))
@@ -30,7 +78,6 @@ def synthetic(
     def draw(start: np.ndarray, stop: np.ndarray) -> np.ndarray:
         return np.searchsorted(reach, rng.uniform(reach[start], reach[stop]), side="right").clip(1, nodes) - 1
 
-    count = round(nodes * mean_degree / 2)
     # Every node starts one edge, so that few are isolated.
     sources = np.concatenate([np.arange(nodes), draw(np.zeros(count, int), np.full(count, nodes))])[:count]
     scope = rng.choice(3, count, p=[0.7, 0.15, 0.15])
@@ -52,4 +99,9 @@ def synthetic(
 
     shuffle = rng.permutation(nodes)
     bag = pair_matrix(np.stack([shuffle[owner], words], 1), (nodes, features)) > 0
-    return make_graph(shuffle[edges], bag, labels[np.argsort(shuffle)]).replace(notes=())
+    edges = unique_pairs(shuffle[edges])
+    if exact_degree:
+        edges = np.concatenate([edges, sample_pairs(rng, nodes, count - len(edges), edges)])
+    if dense:
+        bag = bag @ (rng.standard_normal((features, dense), np.float32) / math.sqrt(dense))
+    return make_graph(edges, bag, labels[np.argsort(shuffle)]).replace(notes=())

@@ -107,9 +107,7 @@ class Graph:
         if not self.num_fake_nodes and self.node_ids.dtype.kind in "iu":
             return self.node_ids
         ids = self.node_ids.astype(str)
-        taken = set(ids[np.strings.startswith(ids, "fake_")])
-        free = (name for number in itertools.count() if (name := f"fake_{number}") not in taken)
-        return np.append(ids, np.array(list(itertools.islice(free, self.num_fake_nodes)), str))
+        return np.append(ids, fake_names(ids, self.num_fake_nodes))
 
     def class_name(self, label: int) -> str:
         """The user's name for a class."""
@@ -122,6 +120,13 @@ class Graph:
     def replace(self, **changes: Any) -> Graph:
         """A copy with some fields changed. The new values are trusted, not checked."""
         return dataclasses.replace(self, **changes)
+
+
+def fake_names(ids: np.ndarray, count: int) -> np.ndarray:
+    """The first names of fake_0, fake_1, ... that are not among some ids of text."""
+    taken = {name for name in ids.tolist() if name.startswith("fake_")}
+    free = (name for number in itertools.count() if (name := f"fake_{number}") not in taken)
+    return np.array(list(itertools.islice(free, count)), str)
 
 
 def digest_of(*arrays: ArrayLike) -> str:
@@ -150,7 +155,7 @@ def make_graph(
       node_ids: n distinct whole numbers or strings.
       class_names: a name for each class.
     """
-    matrix = _checked_features(features)
+    matrix = checked_features(features)
     unique, loops, repeats, reversals = tally_pairs(checked_edges(edges, matrix.shape[0]))
     classes = _checked_labels(labels, matrix.shape[0])
     counts = {
@@ -201,7 +206,8 @@ def largest_component(graph: Graph) -> Graph:
     return subgraph(graph, keep).noting(note)
 
 
-def _checked_features(features: Any) -> sp.csr_array:
+def checked_features(features: Any) -> sp.csr_array:
+    """A copy of a matrix as float32 CSR, once it is sure that its values are finite."""
     if np.ndim(features) != 2 or 0 in np.shape(features):
         raise InputError(f"features must be a nodes × columns matrix, not of shape {np.shape(features)}")
     matrix = sp.csr_array(

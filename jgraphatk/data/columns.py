@@ -1,0 +1,127 @@
+"""A table's columns as features, or as places in a split."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from jaxtyping import Float, Int
+
+from jgraphatk.data.files import check_limit
+from jgraphatk.data.layout import is_number
+from jgraphatk.data.tables import Table, listing
+from jgraphatk.errors import InputError
+from jgraphatk.graph.graph import NO_PART, TEST, TRAIN, VAL
+
+SPLIT_NAMES = "split|subset"
+
+_PARTS = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST, "": NO_PART}
+_PARTS |= dict.fromkeys(("val", "valid", "validation", "dev"), VAL)
+_TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+_DECIMAL_COMMA = r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?"
+_THOUSANDS = r"[-+]?[1-9]\d{0,2}(,\d{3})+"
+
+
+def read_parts(
+    table: Table, frame: pd.DataFrame, column: int, required: bool = False
+) -> Int[np.ndarray, "rows"]:
+    """TRAIN, VAL or TEST for each row. An empty cell is NO_PART, unless a part is `required`."""
+    positions, words = pd.factorize(frame[column].fillna(""))
+    parts = [_PARTS.get(str(word).strip().lower()) for word in words]
+    for index, part in enumerate(parts):
+        if part is None or required and part == NO_PART:
+            place = table.place(int(np.argmax(positions == index)), column)
+            raise InputError(
+                f"{place}: {str(words[index])[:40]!r} is no part of a split; use train, val or test"
+            )
+    return np.array(parts, np.int8)[positions]
+
+
+def read_features(table: Table, frame: pd.DataFrame, columns: list[int]) -> tuple[sp.csr_array, list[str]]:
+    """The numbers in some columns, and notes. A cell may hold a vector; columns of text are left out."""
+    blocks, with_commas = {}, []
+    for column in columns:
+        cells = frame[column]
+        if cells.dtype.kind in "biuf":
+            if cells.count():
+                blocks[column] = cells.to_numpy()[:, None]
+            continue
+        texts = cells.fillna("").astype(str).str.strip().str.replace("−", "-")
+        if _has_decimal_commas(table, texts, column):
+            texts = texts.str.replace(",", ".")
+            with_commas.append(column)
+        if (block := _parsed(table, texts, column)) is not None:
+            blocks[column] = block
+    name, used = table.path.name, [table.title(column) for column in blocks]
+    if not blocks:
+        raise InputError(
+            f"{table.path} has no column of numbers besides ids and labels; leave out --features"
+        )
+    for column, block in blocks.items():
+        _check_values(table, column, block, beside_commas=bool(with_commas) and column not in with_commas)
+    check_limit(table.path, sum(block.shape[1] for block in blocks.values()), "feature columns")
+    text = [table.title(column) for column in columns if column not in blocks and frame[column].count()]
+    notes = [f"{name}: features from columns {listing(used)}"]
+    notes += [f"{name}: columns of text left out of the features: {listing(text)}"] * bool(text)
+    notes += [f"{name}: commas in numbers read as decimal points"] * bool(with_commas)
+    return sp.csr_array(
+        np.concatenate(list(blocks.values()), axis=1, dtype=np.float32, casting="unsafe")
+    ), notes
+
+
+def _has_decimal_commas(table: Table, texts: pd.Series, column: int) -> bool:
+    with_comma = texts[texts.str.contains(",", regex=False)]
+    if len(with_comma) and with_comma.str.fullmatch(_THOUSANDS).all():
+        raise InputError(
+            f"{table.place(with_comma.index[0], column)}: the comma in {with_comma.iloc[0]!r} may mark "
+            "thousands or decimals; write numbers with a decimal point and no other mark"
+        )
+    return len(with_comma) > 0 and bool(with_comma.str.fullmatch(_DECIMAL_COMMA).all())
+
+
+def _parsed(table: Table, texts: pd.Series, column: int) -> Float[np.ndarray, "rows width"] | None:
+    """A column of text as numbers; None if no cell is a number or a vector."""
+    first = _items(texts.iloc[0])
+    if len(first) > 1 and all(map(is_number, first)):
+        return _vectors(table, texts, column, len(first))
+    words = texts.str.lower()
+    values = pd.to_numeric(words.map(_TRUTH).fillna(words), errors="coerce")
+    if not values.count():
+        return None
+    for row, text in texts[values.isna()].items():
+        raise InputError(
+            f"{table.place(row, column)}: {text[:40]!r} is not a number; correct it, or remove the column"
+        )
+    return values.to_numpy(float)[:, None]
+
+
+def _vectors(table: Table, texts: pd.Series, column: int, width: int) -> Float[np.ndarray, "rows width"]:
+    vectors = []
+    for row, text in enumerate(texts):
+        try:
+            vectors.append(np.array(_items(text), np.float32).reshape(width))
+        except ValueError as error:
+            raise InputError(
+                f"{table.place(row, column)}: the cell is not {width:,} numbers, as the first row's is; "
+                "correct it (lists of feature indices go in a JSON file)"
+            ) from error
+    return np.stack(vectors)
+
+
+def _items(text: str) -> list[str]:
+    return re.sub(r"[,;]", " ", text.strip("[]()")).split()
+
+
+def _check_values(table: Table, column: int, block: np.ndarray, beside_commas: bool) -> None:
+    if block.dtype.kind != "f":
+        return
+    for row, index in np.argwhere(~(np.abs(block) <= np.finfo(np.float32).max))[:1]:
+        value = "empty or NaN" if np.isnan(block[row, index]) else block[row, index]
+        raise InputError(
+            f"{table.place(row, column)}: the feature is {value}; give it a finite float32 value"
+        )
+    for row, index in np.argwhere(block % 1)[:1] if beside_commas else ():
+        raise InputError(
+            f"{table.place(row, column)}: {block[row, index]} has a point where other columns have decimal "
+            "commas; write all numbers one way"
+        )

@@ -1,0 +1,173 @@
+"""A graph while it is being read: one file gives its edges, and others add what is known of its nodes."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from jaxtyping import Bool, Int
+
+from jgraphatk.data.files import check_limit
+from jgraphatk.data.ids import alike, join_fault, locate, number_ids
+from jgraphatk.errors import InputError
+from jgraphatk.graph import UNLABELLED, Graph, make_graph, with_edge_split, with_node_split, with_sides
+from jgraphatk.graph.defaults import CODES_NOTE, node_codes
+from jgraphatk.graph.graph import NO_PART, TEST, TRAIN, VAL
+from jgraphatk.graph.labels import Classes
+from jgraphatk.graph.pairs import Pairs, is_among
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class NodeFile:
+    """What one file says of some nodes, a row each.
+
+    Attributes:
+      source: the file, for messages.
+      ids: the rows' distinct node ids; None for a bare array.
+      cure: given the graph's ids, what to do if these do not join.
+    """
+
+    source: str
+    ids: np.ndarray | None
+    features: sp.csr_array | None = None
+    classes: Classes | None = None
+    parts: Int[np.ndarray, "rows"] | None = None
+    notes: tuple[str, ...] = ()
+    cure: Callable[[np.ndarray], str] = lambda nodes: "use the same ids in both files"
+
+    @property
+    def num_rows(self) -> int:
+        columns = self.ids, self.features, self.classes and self.classes.labels, self.parts
+        return next(int(column.shape[0]) for column in columns if column is not None)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Draft:
+    """What has been read so far.
+
+    Attributes:
+      ids: each node's id.
+      edges: pairs of positions in `ids`, as listed.
+      growing: whether other files may add nodes. An edge list cannot list isolated ones.
+      edge_parts: each listed edge's place in the user's split.
+      node_files: what is known of the nodes. A later file overrides an earlier one.
+    """
+
+    source: str
+    ids: np.ndarray
+    edges: Pairs
+    growing: bool = False
+    sides: Bool[np.ndarray, "n"] | None = None
+    edge_parts: Int[np.ndarray, "e"] | None = None
+    node_files: tuple[NodeFile, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def replace(self, **changes: Any) -> Draft:
+        return dataclasses.replace(self, **changes)
+
+    def with_nodes(self, file: NodeFile) -> Draft:
+        """Joins a file on its ids."""
+        if not file.num_rows:
+            raise InputError(f"{file.source} has no rows; save or download it again")
+        ids, notes = (file.ids, ()) if file.ids is not None else self._ids_of_rows(file)
+        if fault := join_fault(ids, self.ids):
+            raise InputError(f"{file.source} does not join {self.source}: {fault}; {file.cure(self.ids)}")
+        if unknown := int((locate(ids, self.ids) < 0).sum()):
+            outcome = "added as isolated nodes" if self.growing else "ignored"
+            notes += (f"{unknown:,} ids that only {file.source} has were {outcome}",)
+        draft = self._grown(ids) if unknown and self.growing else self
+        files = (*self.node_files, dataclasses.replace(file, ids=ids))
+        return draft.replace(node_files=files, notes=(*self.notes, *file.notes, *notes))
+
+    def with_edge_parts(self, split: Draft) -> Draft:
+        """Joins a list of edges that have a place in a split. The others are for training."""
+        assert split.edge_parts is not None
+        if fault := join_fault(split.ids, self.ids):
+            raise InputError(f"{split.source} does not join {self.source}: {fault}; use the same ids in both")
+        draft = self._grown(split.ids) if self.growing else self
+        if (rows := locate(split.ids, draft.ids)).min() < 0:
+            raise InputError(
+                f"{split.source}: {self.source} has no node {split.ids[rows.argmin()]}; correct it"
+            )
+        listed = rows.astype(np.int32)[split.edges]
+        others = draft.edges[~is_among(draft.edges, listed)]
+        added = int((~is_among(listed, draft.edges)).sum())
+        notes = [f"{added:,} edges that only {split.source} lists were added"] * bool(added)
+        return draft.replace(
+            edges=np.concatenate([others, listed]),
+            edge_parts=np.concatenate([np.full(len(others), TRAIN), split.edge_parts]),
+            notes=(*self.notes, *notes),
+        )
+
+    def finish(self, *, bipartite: bool, node_split: bool, edge_split: bool) -> Graph:
+        """The checked graph. The switches say whether sides and splits are used, where there are any."""
+        n = len(self.ids)
+        check_limit(self.source, n, "nodes")
+        check_limit(self.source, len(self.edges), "edges")
+        features, classes, parts = (self._last(field) for field in ("features", "classes", "parts"))
+        graph = make_graph(
+            self.edges,
+            node_codes(n) if features is None else _placed_rows(*features),
+            None if classes is None else np.append(classes[0].labels, UNLABELLED)[classes[1]],
+            node_ids=None if np.array_equal(self.ids, np.arange(n)) else self.ids,
+            class_names=None if classes is None else classes[0].names,
+        )
+        if not len(graph.edges):
+            raise InputError(f"{self.source} has no edge between two different nodes; check the file")
+        graph = graph.replace(notes=(*self.notes, *graph.notes, *[CODES_NOTE] * (features is None)))
+        if node_split and parts is not None:
+            placed = np.append(parts[0], NO_PART)[parts[1]]
+            graph = with_node_split(graph, placed == TRAIN, placed == VAL, placed == TEST)
+        if edge_split and self.edge_parts is not None:
+            graph = self._with_held_out_edges(graph, self.edge_parts)
+        return with_sides(graph, self.sides) if bipartite else graph
+
+    def _last(self, field: str) -> tuple[Any, Int[np.ndarray, "n"]] | None:
+        """A field of the last file that has it, and that file's row for each node, or −1."""
+        for file in reversed(self.node_files):
+            if getattr(file, field) is not None:
+                return getattr(file, field), np.arange(len(self.ids)) if file.ids is None else locate(
+                    self.ids, file.ids
+                )
+        return None
+
+    def _ids_of_rows(self, file: NodeFile) -> tuple[np.ndarray, tuple[str, ...]]:
+        rows = file.num_rows
+        if not self.growing and rows == len(self.ids):
+            return self.ids, ()
+        if self.growing and self.ids.dtype != object:
+            for first in 0, 1:
+                if self.ids[0] >= first and self.ids[-1] < rows + first:
+                    return first + np.arange(rows), (f"the first row of {file.source} is node {first}",)
+        raise InputError(
+            f"{file.source} has {rows:,} rows and no ids, which does not fit the {len(self.ids):,} nodes of "
+            f"{self.source} (ids {self.ids[0]} to {self.ids[-1]}); give a table with a column of ids"
+        )
+
+    def _grown(self, more: np.ndarray) -> Draft:
+        ids, positions = number_ids(np.concatenate(alike(self.ids, more)))
+        moved, sides = positions[: len(self.ids)], None
+        if self.sides is not None:
+            sides = np.zeros(len(ids), bool)
+            sides[moved] = self.sides
+        return self.replace(ids=ids, edges=moved[self.edges], sides=sides)
+
+    def _with_held_out_edges(self, graph: Graph, parts: Int[np.ndarray, "e"]) -> Graph:
+        train, val, test = (self.edges[parts == part] for part in (TRAIN, VAL, TEST))
+        for u, v in self.ids[train[is_among(train, np.concatenate([val, test]))][:1]]:
+            raise InputError(
+                f"the edge {u} - {v} is both a training edge and held out, in one direction or the other; "
+                "keep it in one part of the split"
+            )
+        return with_edge_split(graph, val, test)
+
+
+def _placed_rows(matrix: sp.csr_array, rows: Int[np.ndarray, "n"]) -> sp.csr_array:
+    """The given rows of a matrix, with an empty one for −1."""
+    if np.array_equal(rows, np.arange(matrix.shape[0])):
+        return matrix
+    shape = matrix.shape[0] + 1, matrix.shape[1]
+    return sp.csr_array((matrix.data, matrix.indices, np.append(matrix.indptr, matrix.nnz)), shape)[rows]

@@ -1,0 +1,125 @@
+"""Edge lists: a row per edge, with the ids of its ends in two of the columns."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from jgraphatk.data.columns import SPLIT_NAMES, read_parts
+from jgraphatk.data.draft import Draft
+from jgraphatk.data.ids import number_ids, read_with_ids
+from jgraphatk.data.layout import plain
+from jgraphatk.data.tables import Table, listing, open_table
+from jgraphatk.errors import InputError
+from jgraphatk.settings import DataConfig
+
+_SOURCE_NAMES = r"(source|src|from|head)( ?node)?( ?id)?|(node|id) ?[1a]"
+_TARGET_NAMES = r"(target|tgt|dst|dest|destination|to|tail)( ?node)?( ?id)?|(node|id) ?[2b]"
+_NOT_AN_END = r"|unnamed 0|id|index|edge( ?id)?|weight|time(stamp)?|date|type|" + SPLIT_NAMES
+_ACTORS = re.compile(r"(user|customer|author|person|member|reviewer|student|actor|drug)s? ?(id|idx)?")
+_THINGS = re.compile(
+    r"(item|product|movie|book|paper|song|track|artist|business|course|disease)s? ?(id|idx)?"
+)
+_MOST_COLUMNS = 100
+
+
+def read_edge_list(path: Path, config: DataConfig) -> Draft:
+    """Reads an edge list. Columns besides the two ends are ignored, except one named "split"."""
+    table = open_table(path, config.header)
+    if table.maybe_header:
+        raise InputError(
+            f"{table.place(0)}: {listing(table.sample[0].cells)} could be a header or an edge; "
+            "say which with --header=yes or --header=no"
+        )
+    ends = _end_columns(table, config.source_column, config.target_column)
+    split = [] if config.edge_split else table.named(SPLIT_NAMES)[:1]
+    return _with_column_sides(_read_edges(table, ends, split), table, ends, config.bipartite)
+
+
+def read_edge_split(path: Path, config: DataConfig) -> Draft:
+    """Reads a table of edges that gives train, val or test in its "split" column, or else in its last."""
+    table = open_table(path)
+    if table.width < 3:
+        raise InputError(f"{path} needs three columns: an edge's two ends, and train, val or test")
+    source, target = (
+        name if name and table.matching(name) else None
+        for name in (config.source_column, config.target_column)
+    )
+    split = table.named(SPLIT_NAMES)[:1] or [table.width - 1]
+    return _read_edges(table, _end_columns(table, source, target), split)
+
+
+def _read_edges(table: Table, ends: list[int], split: list[int]) -> Draft:
+    frame, ids, edges = read_with_ids(table, ends, split)
+    if table.width > 3 and (len(frame) == 2 or abs(len(frame) - table.width) <= 1 and len(ids) < len(frame)):
+        raise InputError(
+            f"{table.path} has {len(frame):,} rows of {table.width:,} cells, like a matrix; list one edge "
+            "per row, or save the adjacency as Matrix Market or npz"
+        )
+    name = table.path.name
+    notes = [f"{name}: columns {table.title(ends[0])} and {table.title(ends[1])} read as undirected edges"]
+    others = [table.title(column) for column in frame if column not in ends + split and frame[column].count()]
+    notes += [f"{name}: weights or other columns ignored: {listing(others)}"] * bool(others)
+    parts = read_parts(table, frame, split[0], required=True) if split else None
+    return Draft(str(table.path), ids, edges, growing=True, edge_parts=parts, notes=(*table.notes, *notes))
+
+
+def _end_columns(table: Table, source: str | None, target: str | None) -> list[int]:
+    if table.width > _MOST_COLUMNS and not (source and target):
+        raise InputError(
+            f"{table.path} has {table.width:,} columns, too many for an edge list; give a node table as "
+            "--features, an adjacency as Matrix Market or npz, or set --source_column and --target_column"
+        )
+    ends = [
+        [table.column(given, flag)] if given else table.named(names)[:1]
+        for given, flag, names in (
+            (source, "source_column", _SOURCE_NAMES),
+            (target, "target_column", _TARGET_NAMES),
+        )
+    ]
+    if ends[0] and ends[0] == ends[1]:
+        raise InputError(f"{table.path}: both ends are column {table.title(ends[0][0])}; name two columns")
+    unlikely = table.named(_NOT_AN_END) if table.width > 2 else []
+    free = sorted(
+        set(range(table.width)) - {*ends[0], *ends[1]}, key=lambda column: (column in unlikely, column)
+    )
+    free = sorted(free[: ends.count([])])
+    return [end[0] if end else free.pop(0) for end in ends]
+
+
+def _with_column_sides(draft: Draft, table: Table, ends: list[int], bipartite: str) -> Draft:
+    """Makes each column a side where the two share no id, or where the user says so."""
+    if bipartite == "no":
+        return draft
+    on_side = np.zeros((2, len(draft.ids)), bool)
+    for side in 0, 1:
+        on_side[side][draft.edges[:, side]] = True
+    if not (on_side[0] & on_side[1]).any():
+        # So would a list of stars or of separate pairs, which has fewer edges than nodes.
+        convincing = bipartite == "columns" or len(draft.edges) >= len(draft.ids)
+        return draft.replace(sides=on_side[1]) if convincing else draft
+
+    names = [plain(table.names[end]) for end in ends] if table.names else ["", ""]
+    if bipartite == "auto":
+        if any(map(_ACTORS.fullmatch, names)) and any(map(_THINGS.fullmatch, names)):
+            raise InputError(
+                f"{table.path}: columns {table.title(ends[0])} and {table.title(ends[1])} name two kinds of "
+                "node but share ids; --bipartite=columns keeps the kinds apart, and --bipartite=no joins them"
+            )
+        return draft
+    kinds = (
+        [name.replace(" ", "_") for name in names]
+        if all(names) and names[0] != names[1]
+        else ["source", "target"]
+    )
+    prefixed = [
+        f"{kind}:{name}" for kind, used in zip(kinds, on_side, strict=True) for name in draft.ids[used]
+    ]
+    ids, positions = number_ids(np.array(prefixed, object))
+    position_of = np.zeros(on_side.shape, np.int32)
+    position_of[on_side] = positions
+    sides = np.isin(np.arange(len(ids)), position_of[1][on_side[1]])
+    note = f"the two columns share ids, so nodes are named {kinds[0]}:ID and {kinds[1]}:ID"
+    return draft.replace(
+        ids=ids, edges=position_of[[0, 1], draft.edges], sides=sides, notes=(*draft.notes, note)
+    )

@@ -1,0 +1,130 @@
+"""Users' node ids: int64 where all are whole numbers, and text otherwise."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Int
+
+from jgraphatk.data.tables import Table
+from jgraphatk.errors import InputError
+
+_WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})(\.0*)?")  # 007 is a name, and stays one.
+_WHOLE_BY_NUMPY = re.compile(r"-?\d\.\d{18}e\+(0\d|1[0-4])")
+_NOT_JUST_A_NUMBER = re.compile(r"(?<![\d.])0\d|E\+")
+_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+")
+_NO_ID = {"", "nan", "NaN", "N/A", "#N/A"}
+_STRAY_WORDS = 3
+
+_UNJOINED_SHARE = 0.2  # Of ids unmatched on both sides at once, above which two files do not belong together.
+
+
+def read_with_ids(
+    table: Table, columns: Sequence[int], as_text: Sequence[int] = ()
+) -> tuple[pd.DataFrame, np.ndarray, Int[np.ndarray, "rows columns"]]:
+    """A table's rows, the sorted distinct ids in some of its columns, and each cell's position among them."""
+    cells = " ".join(row.cells[column] for row in table.sample for column in columns)
+    # Letting pandas parse numbers is several times faster, but would lose the form of ids such as 007.
+    if not re.search(r"[^\d .-]", cells) and not _NOT_JUST_A_NUMBER.search(table.text, 0, 1 << 20):
+        frame = table.read(as_text)
+        if all(_is_whole(frame[column].to_numpy()) for column in columns):
+            return frame, *number_ids(np.stack([frame[column].to_numpy(np.int64) for column in columns], 1))
+    frame = table.read([*columns, *as_text])
+    positions, texts = pd.factorize(frame[list(columns)].to_numpy(object).ravel(), use_na_sentinel=False)
+
+    def place(index: int) -> str:
+        row, column = divmod(int(np.argmax(positions == index)), len(columns))
+        return table.place(row, columns[column])
+
+    ids, merged = number_ids(parse_ids([text if isinstance(text, str) else "" for text in texts], place))
+    return frame, ids, merged[positions].reshape(len(frame), len(columns))
+
+
+def parse_ids(texts: Sequence[str], place: Callable[[int], str]) -> np.ndarray:
+    """Ids from their text. `place` says where the text of an index stands."""
+    names = [unicodedata.normalize("NFC", text.strip()) for text in texts]
+    if all(map(_WHOLE_BY_NUMPY.fullmatch, names)) and _is_whole(values := np.array(names, float)):
+        return values.astype(np.int64)
+    if all(map(_WHOLE.fullmatch, names)):
+        return np.array([name.partition(".")[0] for name in names], np.int64)
+    words = [index for index, name in enumerate(names) if not name.replace(".", "").lstrip("-").isdigit()]
+    for index in words:
+        name = names[index]
+        if name in _NO_ID:
+            raise InputError(
+                f"{place(index)}: the node id is {name or 'empty'}; fill it in or remove the row"
+            )
+        if "\n" in name:
+            raise InputError(f"{place(index)}: a quote is not closed on its line; remove it")
+        if _ROUNDED.fullmatch(name):
+            raise InputError(f"{place(index)}: a spreadsheet has rounded the id to {name}; save ids as text")
+    if 0 < len(words) <= _STRAY_WORDS and 2 * len(words) < len(names):
+        raise InputError(
+            f"{place(words[0])}: {names[words[0]][:40]!r} stands among ids that are numbers; correct or "
+            "remove the row"
+        )
+    return np.array(names, object)
+
+
+def number_ids(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distinct ids, and the position of each given id among them."""
+    if ids.dtype.kind in "iu" and ids.size and ids.min() >= 0 and (top := int(ids.max())) < 4 * ids.size:
+        present = np.zeros(top + 1, bool)
+        present[ids] = True
+        distinct = np.flatnonzero(present)
+        return distinct, ids.astype(np.int32) if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[
+            ids
+        ]
+    positions, distinct = pd.factorize(ids.ravel(), sort=True)
+    return distinct, positions.astype(np.int32).reshape(ids.shape)
+
+
+def alike(*groups: np.ndarray) -> list[np.ndarray]:
+    """Groups of ids in one type: text, unless all are numbers."""
+    if all(ids.dtype.kind in "iu" for ids in groups):
+        return list(groups)
+    return [ids if ids.dtype == object else ids.astype(str).astype(object) for ids in groups]
+
+
+def locate(ids: np.ndarray, among: np.ndarray) -> Int[np.ndarray, "ids"]:
+    """The position of each id among distinct ones, or −1."""
+    ids, among = alike(ids, among)
+    return pd.Index(among, among.dtype).get_indexer(pd.Index(ids, ids.dtype))
+
+
+def join_fault(ids: np.ndarray, nodes: np.ndarray) -> str | None:
+    """Why a file's distinct ids cannot mean the graph's nodes, or None if they can.
+
+    A file may list only some of the nodes, or list more. Where it does both, the two may not belong together.
+    """
+    ids, nodes = alike(ids, nodes)
+    unknown, unlisted = ids[locate(ids, nodes) < 0], nodes[locate(nodes, ids) < 0]
+    if not (len(unknown) and len(unlisted)):
+        return None
+    if min(len(unknown), len(unlisted)) > _UNJOINED_SHARE * min(len(ids), len(nodes)):
+        return (
+            f"only {len(ids) - len(unknown):,} of its {len(ids):,} ids are nodes of the graph "
+            f"(it has {str(unknown[0])!r}, the graph has {str(unlisted[0])!r})"
+        )
+    if ids.dtype != object:
+        shifted = any((locate(nodes + shift, ids) >= 0).all() for shift in (-1, 1))
+        return f"its ids start at {ids.min()} and the graph's at {nodes.min()}" if shifted else None
+    spellings = {_loosely(name): name for name in unlisted}
+    for name in unknown:
+        if _loosely(name) in spellings:
+            return f"it has the id {name!r} where the graph has {spellings[_loosely(name)]!r}"
+    return None
+
+
+def _loosely(name: str) -> str:
+    return (
+        unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().casefold().lstrip("0") or name
+    )
+
+
+def _is_whole(values: np.ndarray) -> bool:
+    if values.dtype.kind != "f":
+        return values.dtype.kind == "i"
+    return bool(((values == np.floor(values)) & (np.abs(values) < 2**53)).all())
