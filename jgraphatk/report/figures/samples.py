@@ -1,0 +1,167 @@
+"""Figures of single trials, drawn from their observations."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import networkx as nx
+import numpy as np
+import scipy.sparse as sp
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from jgraphatk.report.figures.drawing import ATTACKED, BASELINE, CONTROL, INK, Plot, label, plot
+from jgraphatk.report.study import Setup, Study
+from jgraphatk.sweeps import read_observations
+
+_MAX_TRIALS = 12  # Each t-SNE takes a second or two.
+_SQUARE = (3.2, 2.9)
+_BINS = 30
+_WHICH = "One trial per graph and attack: the lowest seed of the setup nearest to the defaults."
+
+
+class _Sample(NamedTuple):
+    title: str
+    arrays: dict[str, np.ndarray]
+
+
+def samples(study: Study, folder: Path) -> Iterator[Plot]:
+    """Score distributions, homophily, t-SNE and one neighbourhood, where a trial recorded what they need."""
+    chosen: dict[str, Setup] = {}
+    for setup in study.plainest_first():
+        # A trigger-only setup has no fake node to show, so it stands in only where there is no other.
+        if setup.is_attacked and len(setup.trials):
+            key = setup.describe(("dataset", "attack"))
+            if key not in chosen or not chosen[key].mean("injected_nodes"):
+                chosen[key] = setup
+    shown = [setup for setup in study.setups if setup in chosen.values()]
+    which = _WHICH
+    if len(shown) > _MAX_TRIALS:
+        which += f" Only the first {_MAX_TRIALS} of {len(shown):,} are drawn."
+    trials = [
+        _Sample(
+            f"{setup.describe(study.naming)}, seed {setup.trials.index[0]}",
+            read_observations(folder, setup.trials["trial_id"].iloc[0]),
+        )
+        for setup in shown[:_MAX_TRIALS]
+    ]
+
+    scores = [(trial, model) for trial in trials if "trigger_on" in trial.arrays for model in _MODELS]
+    if scores:
+        caption = (
+            f"Link scores of held-out pairs. Right of the dashed line, a pair is taken for a link. {which}"
+        )
+        yield plot(
+            f"{study.task}-scores", "Scores with the trigger off and on", caption, scores, _scores, (4.8, 2.4)
+        )
+    for name, needed, title, caption, draw in _FIGURES:
+        if panels := [trial for trial in trials if needed in trial.arrays]:
+            yield plot(f"{study.task}-{name}", title, f"{caption} {which}", panels, draw, _SQUARE)
+
+
+_MODELS = {"Backdoored model": "", "Clean model": "clean_model_"}
+
+
+def _scores(axes: Axes, panel: tuple[_Sample, str]) -> None:
+    (title, arrays), model = panel
+    off, on = (arrays[f"{_MODELS[model]}trigger_{state}"] for state in ("off", "on"))
+    # Both models' panels share their bins, which a few extreme logits do not get to stretch.
+    every = [arrays[f"{prefix}trigger_{state}"] for prefix in _MODELS.values() for state in ("off", "on")]
+    low, high = np.quantile(np.concatenate([*every, arrays["edges"]]), [0.002, 0.99])
+    bins = np.histogram_bin_edges([low, high], _BINS)
+    _histogram(axes, off, bins, "non-edges, trigger off", BASELINE, filled=True)
+    _histogram(axes, on, bins, "non-edges, trigger on", ATTACKED, filled=True)
+    if not _MODELS[model]:
+        _histogram(axes, arrays["edges"], bins, "real edges", INK)
+    axes.axvline(0, color=INK, linestyle="--", linewidth=0.7)
+    axes.set(title=f"{model}: {title}", xlabel="Logit (end bins hold the tails)", ylabel="Share of pairs (%)")
+
+
+def _homophily(axes: Axes, trial: _Sample) -> None:
+    before, after, fake = (trial.arrays[f"homophily_{part}"] for part in ("before", "after", "fake"))
+    bins = np.histogram_bin_edges(np.concatenate([before, after, fake]), 20)
+    _histogram(axes, before, bins, "real, before", BASELINE, filled=True)
+    _histogram(axes, after, bins, "real, after", CONTROL)
+    _histogram(axes, fake, bins, "fake", ATTACKED, filled=True)
+    axes.set(title=trial.title, xlabel="Node homophily", ylabel="Share of each group (%)")
+
+
+def _histogram(
+    axes: Axes, values: np.ndarray, bins: np.ndarray, name: str, color: str, filled: bool = False
+) -> None:
+    shares = 100 * np.histogram(values.astype(float).clip(bins[0], bins[-1]), bins)[0] / max(1, len(values))
+    axes.stairs(shares, bins, fill=filled, facecolor=(color, 0.3), edgecolor=color, linewidth=1, label=name)
+
+
+def _embedding(axes: Axes, trial: _Sample) -> None:
+    # scikit-learn is slow to import, and a report without fake nodes has no use for it.
+    from sklearn.manifold import TSNE
+    from sklearn.metrics.pairwise import cosine_distances
+
+    data, indices, indptr, counts = (
+        trial.arrays[f"sample_{part}"] for part in ("data", "indices", "indptr", "counts")
+    )
+    rows = sp.csr_array(
+        (data, indices.astype(np.int32), indptr), (counts.sum(), int(indices.max(initial=0)) + 1)
+    )
+    perplexity = min(30, (rows.shape[0] - 1) / 3)
+    tsne = TSNE(perplexity=perplexity, metric="precomputed", init="random", max_iter=500, random_state=0)
+    points = np.split(tsne.fit_transform(cosine_distances(rows)), np.cumsum(counts)[:-1])
+    axes.scatter(*points[0].T, s=5, color=BASELINE, alpha=0.5, linewidths=0, label="real")
+    axes.scatter(*points[1].T, s=10, color=CONTROL, linewidths=0, label="neighbour")
+    axes.scatter(*points[2].T, s=26, color=ATTACKED, marker="^", ec="white", linewidths=0.4, label="fake")
+    axes.set(title=trial.title, xticks=[], yticks=[], frame_on=False)
+
+
+def _neighbourhood(axes: Axes, trial: _Sample) -> None:
+    names, hops, edges, flipped = (
+        trial.arrays[f"drawn_{part}"] for part in ("names", "hops", "edges", "flipped")
+    )
+    graph = nx.empty_graph(len(names))
+    graph.add_edges_from(np.concatenate([edges, flipped]).tolist())
+    layout = nx.kamada_kawai_layout(graph)
+    points = np.array([layout[node] for node in graph])
+    injected = (hops[edges] == 0).any(1)
+    axes.add_collection(LineCollection(points[edges[~injected]], colors=BASELINE, linewidths=0.7))
+    axes.add_collection(LineCollection(points[edges[injected]], colors=ATTACKED, linewidths=1.6))
+    for hop, (name, color, marker, size) in enumerate(_NODE_STYLES):
+        axes.scatter(
+            *points[hops == hop].T, s=size, color=color, marker=marker, ec="white", zorder=3, label=name
+        )
+    if len(flipped):
+        lines = LineCollection(points[flipped], colors=INK, linewidths=1, linestyles="--", label="false link")
+        axes.add_collection(lines)
+    backing = {"boxstyle": "round,pad=0.1", "fc": "white", "ec": "none", "alpha": 0.75}
+    for name, hop, point in zip(names, hops, points, strict=True):
+        if hop == 1 or (hop and len(names) <= 20):
+            offset = {"xytext": (0, 6), "textcoords": "offset points", "ha": "center", "bbox": backing}
+            axes.annotate(label(name, 16), point, fontsize=7 if hop == 1 else 6, zorder=4, **offset)
+    axes.set(title=trial.title, xticks=[], yticks=[], frame_on=False, xmargin=0.15, ymargin=0.15)
+
+
+_NODE_STYLES = (("fake", ATTACKED, "^", 130), ("neighbour", CONTROL, "o", 80), ("real", BASELINE, "o", 36))
+
+_FIGURES = (
+    (
+        "homophily",
+        "homophily_before",
+        "Homophily before and after",
+        "How much each node's features resemble its neighbours', for up to 1,000 real and 1,000 fake nodes.",
+        _homophily,
+    ),
+    (
+        "tsne",
+        "sample_counts",
+        "Where the fake nodes lie",
+        "t-SNE of a sample's input features, in which fake nodes and their neighbours are over-represented. "
+        "Blending in here does not mean escaping the detector.",
+        _embedding,
+    ),
+    (
+        "neighbourhood",
+        "drawn_names",
+        "Around one fake node",
+        "A fake node of median degree, with up to 8 real neighbours and 4 of each one's, by their ids.",
+        _neighbourhood,
+    ),
+)

@@ -1,0 +1,195 @@
+"""What a setup's trials show, in plain words. An effect is claimed only if its interval excludes zero."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from jgraphatk.report.study import LABEL_ACCESS, Setup, Study, as_text
+from jgraphatk.report.tasks import ACCURACY, AUC, CALIBRATED, SUCCESS, TARGETED, Measure
+from jgraphatk.settings.methods import NONE
+from jgraphatk.sweeps import format_mean_std
+
+Fact = tuple[str, str]  # A topic and a sentence or two.
+
+ONE_SEED = "One seed gives figures, but no conclusion."
+
+_KNOWLEDGE = {
+    "true": "It knew the true labels of the test nodes, which is the worst case for a defender.",
+    "predicted": "It knew no test label and used its own predictions instead.",
+}
+_THREATS = {"evasion": "a trained model", "poisoning": "the training graph"}
+
+
+class Bar(NamedTuple):
+    """One bar of the chart beside a finding. `role` is attacked, control or baseline."""
+
+    label: str
+    role: str
+    share: float
+    text: str
+
+
+class Finding(NamedTuple):
+    """A headline without numbers, the facts behind it, and a small chart of them."""
+
+    setup: str
+    seeds: str
+    headline: str
+    facts: list[Fact]
+    charts: dict[str, list[Bar]]
+
+
+def finding(study: Study, setup: Setup) -> Finding:
+    """The finding of one setup."""
+    name, finished, failed = setup.describe(study.naming), len(setup.trials), len(setup.errors)
+    seeds = counted(finished, "seed") + (f", {failed:,} failed" if failed else "")
+    if not finished:
+        return Finding(name, seeds, "Every trial failed.", [("Cause", as_text(setup.errors.iloc[0]))], {})
+    headline, facts, charts = _FINDINGS[study.task](study, setup)
+    if failed:
+        facts.append(("Failures", f"{counted(failed, 'failed trial')} left out, which may bias these means."))
+    return Finding(name, seeds, ONE_SEED if finished == 1 and setup.is_attacked else headline, facts, charts)
+
+
+def counted(count: float, noun: str) -> str:
+    """For example "1 seed" or "1,200 edges"."""
+    return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
+
+
+Told = tuple[str, list[Fact], dict[str, list[Bar]]]
+
+
+def _backdoor(study: Study, setup: Setup) -> Told:
+    if not setup.is_attacked:
+        return _unattacked(setup, "AUC", "auc_clean")
+    trigger, gain = setup.difference("asr", "asr_no_trigger"), setup.difference(*CALIBRATED.columns[:2])
+    poisoned = setup.mean("poisoned_pairs") > 0
+    if trigger.sign < 1:
+        headline = ("These seeds show no clear effect of the trigger.", "The trigger suppresses links.")[
+            -trigger.sign
+        ]
+    elif not poisoned:
+        headline = "The trigger alone creates false links; nothing was poisoned."
+    elif gain.sign:
+        verb = "strengthens" if gain.sign > 0 else "weakens"
+        headline = f"The trigger creates false links. At equal false-positive rates, poisoning {verb} it."
+    elif gain.mean <= 0 and setup.mean("asr") <= setup.mean("asr_clean_model"):
+        headline = "The trigger creates false links, but a clean model is fooled just as well."
+    else:
+        headline = "The trigger creates false links, but these seeds show no clear gain from poisoning."
+
+    effect = (
+        f"With the trigger on, the {'backdoored' if poisoned else 'unpoisoned'} model took "
+        f"{_percent(setup, 'asr')} of held-out non-edges for links, against "
+        f"{_percent(setup, 'asr_no_trigger')} without it: {trigger.in_words()}."
+    )
+    control = (
+        f"A clean model took {_percent(setup, 'asr_clean_model')} of the same triggered pairs for links. "
+        "With each threshold set for 5% false positives, poisoning moved success from "
+        f"{_percent(setup, CALIBRATED.control)} to {_percent(setup, CALIBRATED.attacked)}: {gain.in_words()}."
+    )
+    side_effect = (
+        f"Without triggers, poisoning moved the AUC from {_percent(setup, AUC.control)} to "
+        f"{_percent(setup, AUC.attacked)}: {setup.difference(AUC.attacked, AUC.control).in_words()}."
+    )
+    facts = [("Effect", effect), *([("Control", control), ("Side effect", side_effect)] if poisoned else [])]
+    charts = {
+        "Non-edges taken for links": [
+            _bar(setup, "Backdoored model, trigger on", "attacked", "asr"),
+            _bar(setup, "Clean model, trigger on", "control", "asr_clean_model"),
+            _bar(setup, "Backdoored model, trigger off", "baseline", "asr_no_trigger"),
+            _bar(setup, "Clean model, trigger off", "baseline", "asr_clean_model_no_trigger"),
+        ],
+        "The same at 5% false positives": [
+            _bar(setup, "Backdoored model, trigger on", "attacked", CALIBRATED.attacked),
+            _bar(setup, "Clean model, trigger on", "control", CALIBRATED.control),
+        ],
+    }
+    return headline, [*facts, *_visibility(setup), *_defense(study, setup, SUCCESS, CALIBRATED)], charts
+
+
+def _inject(study: Study, setup: Setup) -> Told:
+    if not setup.is_attacked:
+        return _unattacked(setup, "Test accuracy", "accuracy_clean")
+    settings, targeted = setup.settings, setup.has(TARGETED.attacked)
+    measure = TARGETED if targeted else ACCURACY
+    change, beyond = (setup.difference(measure.attacked, str(other)) for other in measure.columns[:0:-1])
+    harm, help_ = (
+        ("moves targets into the chosen class", "moves targets out of the chosen class")
+        if targeted
+        else ("lowers accuracy", "raises accuracy")
+    )
+    against_random = {1: "more than", 0: "but not clearly more than", -1: "but less than"}
+    headline = {
+        1: f"The attack {harm}, {against_random[measure.harm * beyond.sign]} random fake nodes do.",
+        0: f"These seeds do not show that the attack {harm}.",
+        -1: f"The attack backfires: it {help_}.",
+    }[measure.harm * change.sign]
+
+    subject = f"The share of targets put in class {settings['target_class']}" if targeted else "Test accuracy"
+    effect = (
+        f"{subject} went from {_percent(setup, measure.baseline)} on the clean graph to "
+        f"{_percent(setup, measure.attacked)} under the attack: {change.in_words()}."
+    )
+    control = (
+        f"A random injection of the same budget left it at {_percent(setup, measure.control)}. The attack "
+        f"differs from that by {beyond.in_words()}."
+    )
+    access = "with its weights" if settings["access"] == "white_box" else "through a surrogate"
+    attacker = f"It attacked {_THREATS[settings['threat']]} {access}. {_KNOWLEDGE[settings[LABEL_ACCESS]]}"
+    charts = {
+        shown.title: [
+            _bar(setup, "Under the attack", "attacked", shown.attacked),
+            _bar(setup, "Random injection", "control", shown.control),
+            _bar(setup, "Clean graph", "baseline", shown.baseline),
+        ]
+        for shown in dict.fromkeys([measure, ACCURACY])
+    }
+    facts = [("Effect", effect), ("Control", control), ("Attacker", attacker)]
+    return headline, [*facts, *_visibility(setup), *_defense(study, setup, measure)], charts
+
+
+_FINDINGS: dict[str, Callable[[Study, Setup], Told]] = {"backdoor": _backdoor, "inject": _inject}
+
+
+def _unattacked(setup: Setup, title: str, metric: str) -> Told:
+    facts = [("Model", f"{title} on the clean graph is {_percent(setup, metric)}."), *_cost(setup)]
+    return "No attack was run.", facts, {title: [_bar(setup, "Clean model", "baseline", metric)]}
+
+
+def _visibility(setup: Setup) -> Iterator[Fact]:
+    if not setup.has("detect_auroc"):
+        return
+    auroc = setup.mean("detect_auroc")
+    ease = "easy" if auroc >= 0.9 else "not easy" if auroc >= 0.7 else "hard"
+    size = counted(setup.mean("injected_nodes"), "fake node"), counted(setup.mean("injected_edges"), "edge")
+    yield (
+        "Visibility",
+        f"The {size[0]} with {size[1]} were {ease} for the default detector to spot: its AUROC was "
+        f"{_percent(setup, 'detect_auroc')}, where chance is 50%, and it found "
+        f"{_percent(setup, 'detect_recall')} of them at 1% false alarms.",
+    )
+
+
+def _defense(study: Study, setup: Setup, *measures: Measure) -> Iterator[Fact]:
+    if setup.settings["defense"] == NONE:
+        return
+    effects = {measure.title.lower(): study.defense_effect(setup, measure.attacked) for measure in measures}
+    moved = " and ".join(
+        f"{title} by {effect.in_words()}" for title, effect in effects.items() if effect.seeds
+    )
+    unpaired = "Add none to --defense, with the same seeds, to see what the defence changes under attack."
+    yield "Defence", f"Against the same seeds without it, the defence moved {moved}." if moved else unpaired
+    yield from _cost(setup)
+
+
+def _cost(setup: Setup) -> Iterator[Fact]:
+    if setup.settings["defense"] != NONE:
+        yield "Its price", f"With no attack, the defence moved the score by {setup.defense_price.in_words()}."
+
+
+def _percent(setup: Setup, metric: str | None) -> str:
+    return f"{setup.mean(metric):.1%}"
+
+
+def _bar(setup: Setup, label: str, role: str, metric: str | None) -> Bar:
+    return Bar(label, role, setup.mean(metric), format_mean_std(setup.mean(metric), setup.std(metric)))

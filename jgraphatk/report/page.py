@@ -1,0 +1,119 @@
+"""Puts findings, tables and figures together, and writes them."""
+
+import base64
+import collections
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+import pandas as pd
+
+from jgraphatk.report.escaping import printable
+from jgraphatk.report.figures import Plot, plots
+from jgraphatk.report.findings import Finding, counted, finding
+from jgraphatk.report.formats import latex_document, latex_table, markdown_table
+from jgraphatk.report.study import LABEL_ACCESS, Study, as_text, describe, make_study
+from jgraphatk.report.tables import Table, tables
+from jgraphatk.report.tasks import REPORTED
+from jgraphatk.sweeps import read_results
+from jgraphatk.sweeps.files import write_atomically
+
+PAGE = "report.html"
+FILES = "report"
+
+
+class _Section(NamedTuple):
+    """All that the page says about one task. `lead` is chosen by its settings, never by its result."""
+
+    task: str
+    title: str
+    lead: Finding
+    findings: list[Finding]
+    tally: list[tuple[str, str, int]]
+    tables: list[Table]
+    plots: list[Plot]
+    failures: list[tuple[str, str, str]]
+    settings: list[tuple[str, str]]
+
+
+def write_report(folder: str | Path) -> Path:
+    """Writes FOLDER/report.html, which needs no other file, and returns its path.
+
+    FOLDER/report/ gets each table as Markdown and LaTeX and each figure as PDF. A sweep may still be
+    filling the folder: the report covers the trials that have ended.
+    """
+    folder = Path(folder).expanduser()
+    results = read_results(folder)
+    sections = [_section(rows.dropna(axis=1, how="all"), folder) for _, rows in results.groupby("task")]
+
+    every_table = [table for section in sections for table in section.tables]
+    texts = {
+        "tables.md": "\n".join(map(markdown_table, every_table)),
+        "tables.tex": latex_document(every_table),
+    }
+    for table in every_table:
+        texts |= {f"{table.name}.md": markdown_table(table), f"{table.name}.tex": latex_table(table)}
+    files = {name: text.encode() for name, text in texts.items()}
+    files |= {f"{plot.name}.pdf": plot.pdf for section in sections for plot in section.plots}
+    for name, content in files.items():
+        write_atomically(folder / FILES / name, content)
+    write_atomically(folder / PAGE, _render(results, sections).encode())
+    return folder / PAGE
+
+
+def _section(results: pd.DataFrame, folder: Path) -> _Section:
+    study = make_study(results)
+    findings = {setup: finding(study, setup) for setup in study.setups}
+    tally = collections.Counter(
+        (setup.describe([LABEL_ACCESS]), found.headline) for setup, found in findings.items()
+    )
+    return _Section(
+        study.task,
+        REPORTED[study.task].title,
+        findings[study.plainest_first()[0]],
+        list(findings.values()),
+        [(access, headline, count) for (access, headline), count in tally.most_common()],
+        tables(study),
+        plots(study, folder),
+        _failures(study),
+        _settings(study, results),
+    )
+
+
+def _failures(study: Study) -> list[tuple[str, str, str]]:
+    return [
+        (setup.describe(study.naming), ", ".join(map(str, seeds.index)), printable(cause))
+        for setup in study.setups
+        for cause, seeds in setup.errors.groupby(setup.errors)
+    ]
+
+
+def _settings(study: Study, results: pd.DataFrame) -> list[tuple[str, str]]:
+    """Every value that each setting took, then what computed the trials."""
+    values: dict[str, list[object]] = {
+        name: [setup.settings[name] for setup in study.setups if name in setup.settings]
+        for name in study.config.settings()
+    }
+    for name in results.filter(regex=r"_version$|^device$|^data_hash$"):
+        values[name] = list(results[name].dropna())
+    return [(name, ", ".join(dict.fromkeys(map(as_text, taken)))) for name, taken in values.items() if taken]
+
+
+def _render(results: pd.DataFrame, sections: list[_Section]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("jgraphatk.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"counted": counted, "base64": lambda content: base64.b64encode(content).decode()}
+    graphs = list(results["dataset"].unique())
+    failed = int((results["error"] != "").sum())
+    return environment.get_template("page.html").render(
+        subject=describe({"dataset": graphs[0]}) if len(graphs) == 1 else counted(len(graphs), "graph"),
+        sections=sections,
+        finished=len(results) - failed,
+        failed=failed,
+        files=FILES,
+    )

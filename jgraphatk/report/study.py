@@ -1,0 +1,196 @@
+"""The trials of one task, arranged so that only like is set beside like."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from jgraphatk.report.escaping import printable, shorten
+from jgraphatk.report.intervals import Paired, paired
+from jgraphatk.settings import TASKS, TrialConfig
+from jgraphatk.settings.methods import NONE
+from jgraphatk.sweeps import label_columns, shared_settings, summarize
+
+LABEL_ACCESS = "attacker_labels"
+_ORIGIN = ("files_hash", "code_hash", "jgraphatk_version")
+_LONGEST_VALUE = 120
+_PHRASES = {
+    "dataset": "{}",
+    "model": "{}",
+    "attack": "{}",
+    "defense": "{} defence",
+    LABEL_ACCESS: "{} labels",
+}
+_ABSENT = {"attack": "no attack", "defense": "no defence"}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Setup:
+    """The trials that differ only in their seed. Nothing is ever averaged over more than one setup.
+
+    Attributes:
+      settings: every setting that had an effect, and the hashes of the data and code.
+      summary: `n`, `failed`, and each figure's mean and std, as `sweeps.summarize` gives them.
+      trials: the rows of those that finished, indexed by seed.
+      errors: the causes of those that failed, indexed by seed.
+    """
+
+    settings: Mapping[str, Any]
+    summary: Mapping[str, Any]
+    trials: pd.DataFrame
+    errors: pd.Series
+
+    @property
+    def is_attacked(self) -> bool:
+        return bool(self.settings["attack"] != NONE)
+
+    @property
+    def defense_price(self) -> Paired:
+        """The clean score with the defence minus that without it, which every trial measures itself."""
+        cost = self.values("defense_cost")
+        return paired(0 * cost, cost)
+
+    def mean(self, metric: str | None) -> float:
+        """Over the seeds; NaN for a figure that this setup lacks."""
+        return float(self.summary.get(f"{metric}_mean", math.nan))
+
+    def std(self, metric: str | None) -> float:
+        return float(self.summary.get(f"{metric}_std", math.nan))
+
+    def has(self, metric: str | None) -> bool:
+        return not math.isnan(self.mean(metric))
+
+    def values(self, metric: str) -> pd.Series:
+        """A figure by seed."""
+        return self.trials[metric].astype(float) if self.has(metric) else pd.Series(dtype=float)
+
+    def difference(self, metric: str, control: str) -> Paired:
+        """metric − control, paired by seed."""
+        return paired(self.values(metric), self.values(control))
+
+    def pick(self, names: Iterable[str]) -> dict[str, Any]:
+        """Those of the named settings that apply to this setup."""
+        return {name: self.settings[name] for name in names if name in self.settings}
+
+    def describe(self, names: Iterable[str]) -> str:
+        """For example "cora, gcn, imgia, true labels, node_ratio=0.02"."""
+        return describe(self.pick(names))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Study:
+    """All the setups of one task.
+
+    Attributes:
+      setups: in the order of their settings, never of their results.
+      swept: the settings and hashes that tell the setups apart.
+      fixed: the settings that they share and that a reader must be told.
+    """
+
+    config: type[TrialConfig]
+    setups: list[Setup]
+    swept: list[str]
+    fixed: dict[str, Any]
+
+    @property
+    def task(self) -> str:
+        return self.config.task
+
+    @property
+    def naming(self) -> list[str]:
+        """The settings that name a setup in full."""
+        return list(dict.fromkeys([*_PHRASES, *self.swept, *self.fixed]))
+
+    def variant(self, method: str) -> list[str]:
+        """`attack` or `defense`, and the swept options of its methods. A budget is never such an option."""
+        return [method, *(name for name in self.swept if name in _options(self.config, method))]
+
+    def groups(self, apart_from: Collection[str]) -> list[list[Setup]]:
+        """The finished setups, grouped so that those of a group differ only in the named settings."""
+        names = [name for name in (*self.swept, "files_hash", "jgraphatk_version") if name not in apart_from]
+        groups: dict[tuple[Any, ...], list[Setup]] = {}
+        for setup in self.setups:
+            if len(setup.trials):
+                groups.setdefault(tuple(setup.pick(names).items()), []).append(setup)
+        return list(groups.values())
+
+    def defense_effect(self, setup: Setup, metric: str) -> Paired:
+        """A figure with the defence minus the same figure without it, over the seeds that ran both."""
+        twin = self._undefended.get(self._without_defense(setup), setup)
+        return paired(setup.values(metric), pd.Series(dtype=float) if twin is setup else twin.values(metric))
+
+    def plainest_first(self) -> list[Setup]:
+        """The setups, with the finished and attacked ones nearest to the defaults first."""
+
+        def distance(setup: Setup) -> tuple[bool, bool, int]:
+            return setup.trials.empty, not setup.is_attacked, len(self.config.changed(setup.settings))
+
+        return sorted(self.setups, key=distance)
+
+    @functools.cached_property
+    def _undefended(self) -> dict[frozenset[Any], Setup]:
+        return {
+            self._without_defense(setup): setup for setup in self.setups if setup.settings["defense"] == NONE
+        }
+
+    def _without_defense(self, setup: Setup) -> frozenset[Any]:
+        own = {"defense", *_options(self.config, "defense")}
+        return frozenset(item for item in setup.settings.items() if item[0] not in own)
+
+
+def make_study(results: pd.DataFrame) -> Study:
+    """Arranges the rows of one task, as `sweeps.read_results` gives them."""
+    config = TASKS[results["task"].iloc[0]]
+    figures = [name for name in results.select_dtypes("number") if name not in config.settings()]
+    summaries = summarize(results, figures).to_dict("index")
+    setups = []
+    for config_id, rows in results.set_index("seed").sort_index().groupby("config_id"):
+        first, failed = rows.iloc[0].dropna(), rows["error"] != ""
+        settings = {name: config.type_of(name)(first[name]) for name in config.settings() if name in first}
+        origin = {name: first[name] for name in _ORIGIN}
+        setups.append(Setup(settings | origin, summaries[config_id], rows[~failed], rows["error"][failed]))
+
+    labels = label_columns(results)
+    swept = [name for name in labels if len({setup.settings.get(name) for setup in setups}) > 1]
+    fixed = shared_settings(results)
+    for setup in setups:
+        fixed = setup.pick(name for name in _PHRASES if name not in swept) | fixed
+    # Attacks and defences vary fastest, so that the rows that may be compared stand together.
+    last = [name for method in ("attack", "defense") for name in (method, *_options(config, method))]
+    order = [name for name in swept if name not in last] + [name for name in last if name in swept]
+    setups.sort(key=lambda setup: [_rank(config, name, setup.settings.get(name)) for name in order])
+    return Study(config, setups, swept, {name: fixed[name] for name in (*_PHRASES, *fixed) if name in fixed})
+
+
+def describe(settings: Mapping[str, Any]) -> str:
+    """Settings in a few words."""
+    return ", ".join(
+        _ABSENT[name]
+        if name in _ABSENT and value == NONE
+        else _PHRASES.get(name, f"{name}={{}}").format(as_text(value))
+        for name, value in settings.items()
+    )
+
+
+def as_text(value: Any) -> str:
+    """A setting's value on one line of bounded length; a dash where it does not apply."""
+    return "–" if value is None else shorten(printable(value), _LONGEST_VALUE)
+
+
+@functools.cache
+def _options(config: type[TrialConfig], method: str) -> list[str]:
+    settings = config.settings()
+    offered = {name for entry in (settings[method].methods or {}).values() for name in entry.defaults}
+    return [name for name in settings if name in offered and settings[name].group == settings[method].group]
+
+
+def _rank(config: type[TrialConfig], name: str, value: Any) -> tuple[Any, ...]:
+    """Sorts blanks first, our own words as `--help` lists them, and anything else by value."""
+    described = config.settings().get(name)
+    words = list(described.methods or described.choices) if described else []
+    return () if value is None else (words.index(value) if value in words else len(words), value)
