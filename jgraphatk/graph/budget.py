@@ -9,6 +9,7 @@ from jgraphatk.errors import BudgetError
 from jgraphatk.graph.graph import Graph
 from jgraphatk.graph.injection import Injection
 from jgraphatk.graph.pairs import is_among, unique_pairs
+from jgraphatk.settings.inject import InjectConfig
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,10 +51,18 @@ def share_of(rate: float, total: int, flag: str, unit: str) -> int:
     return count
 
 
-def injection_budget(graph: Graph, nodes: int, max_degree: int | None = None) -> Budget:
-    """IMGIA's budget for m new nodes: Δ_S = ⌊m·d_avg⌋ edges and Δ_F = ⌊m·x_avg⌋ non-zero features."""
+def injection_budget(
+    graph: Graph, nodes: int, max_degree: int | None = None, edges_per_node: int | None = None
+) -> Budget:
+    """IMGIA's budget for m new nodes: Δ_S = ⌊m·d_avg⌋ edges and Δ_F = ⌊m·x_avg⌋ non-zero features.
+
+    `edges_per_node` takes the place of the mean degree d_avg.
+    """
     n = graph.num_nodes
-    edges = nodes * 2 * len(graph.edges) // n
+    if edges_per_node and edges_per_node > min(max_degree or n, n):
+        limit = f"--max_fake_degree={max_degree}" if edges_per_node <= n else f"the graph's {n:,} nodes"
+        raise BudgetError(f"--edges_per_fake={edges_per_node} exceeds {limit}; ask for fewer edges")
+    edges = nodes * edges_per_node if edges_per_node else nodes * 2 * len(graph.edges) // n
     if not edges:
         raise BudgetError(f"{nodes} fake nodes of the graph's mean degree get no edge; ask for more nodes")
     max_degree = min(max_degree or n, n)
@@ -61,6 +70,24 @@ def injection_budget(graph: Graph, nodes: int, max_degree: int | None = None) ->
     return Budget.within_range(
         graph, nodes=nodes, edges=min(edges, nodes * max_degree), features=features, max_degree=max_degree
     )
+
+
+def dense_budget(graph: Graph, budget: Budget, low: float | None = None, high: float | None = None) -> Budget:
+    """The same nodes and edges, with every feature free in [low, high]; by default the budget's own range."""
+    low, high = float(budget.low if low is None else low), float(budget.high if high is None else high)
+    if not low < high:
+        raise BudgetError(f"the box [{low:g}, {high:g}] is empty; set --feature_low below --feature_high")
+    features = budget.nodes * graph.num_features
+    return dataclasses.replace(budget, features=features, low=low, high=high, binary=False)
+
+
+def trial_budget(graph: Graph, config: InjectConfig) -> Budget:
+    """What every attack of an injection trial, and its control, may use."""
+    nodes = config.fake_nodes or share_of(config.node_ratio, graph.num_nodes, "node_ratio", "nodes")
+    budget = injection_budget(graph, nodes, config.max_fake_degree, config.edges_per_fake)
+    if config.feature_budget == "dense":
+        return dense_budget(graph, budget, config.feature_low, config.feature_high)
+    return budget
 
 
 def usage(injection: Injection | None) -> dict[str, int]:
@@ -112,7 +139,9 @@ def _edge_faults(graph: Graph, injection: Injection, budget: Budget) -> Iterator
 
 def _feature_faults(graph: Graph, injection: Injection, budget: Budget) -> Iterator[str]:
     values = injection.sparse_features().data
-    if not ((values >= np.float32(budget.low)) & (values <= np.float32(budget.high))).all():
+    has_zeros = len(values) < injection.num_nodes * graph.num_features
+    taken = np.append(values, np.float32(0)) if has_zeros else values
+    if not ((taken >= np.float32(budget.low)) & (taken <= np.float32(budget.high))).all():
         yield f"a feature lies outside [{budget.low:g}, {budget.high:g}]"
     if budget.binary and (values != 1).any():
         yield "a feature is neither 0 nor 1, and the graph's are"

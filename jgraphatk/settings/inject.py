@@ -1,6 +1,8 @@
 """The node-injection task: its methods by name, and its settings."""
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any
 
 from jgraphatk.settings.config import method_setting, setting, when_attacking
 from jgraphatk.settings.methods import Method
@@ -25,11 +27,15 @@ CLASSIFIERS = {
     "sage": Method("jgraphatk.models.networks:sage", "GraphSAGE", CLASSIFIER_DEFAULTS),
     "gat": Method("jgraphatk.models.networks:gat", "graph attention", CLASSIFIER_DEFAULTS),
     "robust_gcn": Method("jgraphatk.models.robust_gcn:RobustGcn", "Gaussian layers", CLASSIFIER_DEFAULTS),
-    "rgat": Method("jgraphatk.models.rgat:rgat", "attention by feature similarity", CLASSIFIER_DEFAULTS),
+    "rgat": Method("jgraphatk.models.rgat:Rgat", "attention by feature similarity", CLASSIFIER_DEFAULTS),
     "gnn_guard": Method(
-        "jgraphatk.models.gnn_guard:GnnGuard", "prunes unlike neighbours", CLASSIFIER_DEFAULTS
+        "jgraphatk.models.gnn_guard:GnnGuard", "prunes unlike neighbours (EGNNGuard)", CLASSIFIER_DEFAULTS
     ),
 }
+
+
+def _when_dense(values: Mapping[str, Any]) -> bool:
+    return when_attacking(values) and values["feature_budget"] == "dense"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -68,8 +74,28 @@ class InjectConfig(TrialConfig):
         when=lambda values: when_attacking(values) and values["fake_nodes"] is None,
     )
     fake_nodes: int | None = setting(None, "the number of fake nodes", "budget", low=1, when=when_attacking)
+    edges_per_fake: int | None = setting(
+        None,
+        "edges per fake node on average (default: the mean degree)",
+        "budget",
+        low=1,
+        when=when_attacking,
+    )
     max_fake_degree: int | None = setting(
         None, "the most edges of one fake node", "budget", low=1, when=when_attacking
+    )
+    feature_budget: str = setting(
+        "sparse",
+        "as many non-zero features as real nodes have, or any row within a box",
+        "budget",
+        choices=("sparse", "dense"),
+        when=when_attacking,
+    )
+    feature_low: float | None = setting(
+        None, "the box's lower end (default: the data's)", "budget", low=-1e9, high=1e9, when=_when_dense
+    )
+    feature_high: float | None = setting(
+        None, "the box's upper end (default: the data's)", "budget", low=-1e9, high=1e9, when=_when_dense
     )
 
     threat: str = setting(

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from jgraphatk.errors import BudgetError
+from jgraphatk.errors import BudgetError, InputError
 from jgraphatk.graph import Budget, Injection, check_injection, injection_budget, make_graph, share_of, usage
+from jgraphatk.graph.budget import dense_budget, trial_budget
+from jgraphatk.settings import InjectConfig
 
 FEATURES = np.array([[1, 1, 0], [1, 0, 0], [0, 1, 1], [0, 0, 1]])
 GRAPH = make_graph([(0, 1), (1, 2), (2, 3)], FEATURES, [0, 0, 1, 1])
@@ -103,3 +105,36 @@ def test_a_budget_that_rounds_to_zero_is_an_error_unless_zero_was_asked_for():
         share_of(0.01, 40, "rate", "edges")
     with pytest.raises(BudgetError, match="no edge"):
         injection_budget(make_graph([(0, 1)], FEATURES), 1)
+
+
+def test_a_trial_can_set_the_edges_per_fake_node():
+    assert trial_budget(GRAPH, InjectConfig(fake_nodes=3)) == injection_budget(GRAPH, 3)
+    assert trial_budget(GRAPH, InjectConfig(fake_nodes=3, edges_per_fake=4)).edges == 12
+
+
+def test_the_dense_budget_frees_every_feature_within_its_box():
+    config = InjectConfig(fake_nodes=2, feature_budget="dense")
+    assert trial_budget(GRAPH, config) == Budget(2, 3, features=6, max_degree=4, low=0, high=1, binary=False)
+    boxed = trial_budget(GRAPH, dataclasses.replace(config, feature_low=-2.0, feature_high=0.0))
+    assert (boxed.low, boxed.high) == (-2, 0)
+
+
+def test_zeros_count_as_values_in_a_box_that_excludes_them():
+    budget = dense_budget(GRAPH, BUDGET, low=0.5)
+    check_injection(GRAPH, INJECTION.replace(features=np.full((2, 3), 0.5)), budget)
+    with pytest.raises(BudgetError, match=r"outside \[0.5, 1\]"):
+        check_injection(GRAPH, INJECTION, budget)
+
+
+@pytest.mark.parametrize(
+    ("settings", "fault"),
+    [
+        ({"edges_per_fake": 5}, "exceeds the graph's 4 nodes"),
+        ({"edges_per_fake": 3, "max_fake_degree": 2}, "exceeds --max_fake_degree=2"),
+        ({"feature_budget": "dense", "feature_low": 1.0}, r"\[1, 1\] is empty"),
+        ({"feature_high": 2.0}, "--feature_high has no effect"),
+    ],
+)
+def test_an_impossible_budget_is_refused(settings, fault):
+    with pytest.raises(InputError, match=fault):
+        trial_budget(GRAPH, InjectConfig(fake_nodes=2, **settings))
