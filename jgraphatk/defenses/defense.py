@@ -31,7 +31,7 @@ def plain_scores(
     models: Sequence[LinkPredictor], graph: Graph, pairs: Pairs
 ) -> Float[np.ndarray, "models pairs"]:
     """Each model's own logits."""
-    arrays = to_arrays(graph, padded=True)
+    arrays = to_arrays(graph, padded=True, trainable=False)
     return np.stack([model.score(arrays, pairs) for model in models])
 
 

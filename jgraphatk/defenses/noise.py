@@ -51,13 +51,13 @@ def noise(*, defense_rate: float = DEFENSES["noise"].defaults["defense_rate"]) -
 
 def _bernoulli_matrix(rng: np.random.Generator, shape: tuple[int, int], rate: float) -> sp.csr_array:
     """Independent 0/1 entries. Drawing the gaps between the ones takes time for those alone."""
-    row_starts = np.arange(shape[0] + 1) * shape[1]
-    counts, columns, last = np.zeros(len(row_starts), np.int32), [], -1
-    while last < row_starts[-1]:
+    size = int(shape[0]) * int(shape[1])
+    counts, columns, last = np.zeros(shape[0] + 1, np.int32), [], -1
+    while last < size:
         # At a tiny rate one gap can pass the whole matrix, and their sum would overflow.
-        places = last + np.cumsum(rng.geometric(rate, _GAPS_AT_ONCE).clip(max=row_starts[-1] + 1))
+        places = last + np.cumsum(rng.geometric(rate, _GAPS_AT_ONCE).clip(max=size + 1))
         last = places[-1]
-        rows, within = np.divmod(places[: np.searchsorted(places, row_starts[-1])], shape[1])
+        rows, within = np.divmod(places[places < size], shape[1])
         np.add.at(counts, rows + 1, np.int32(1))
         columns.append(within.astype(np.int32))
     indices = np.concatenate(columns)

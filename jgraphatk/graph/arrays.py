@@ -42,13 +42,16 @@ class GraphArrays(struct.PyTreeNode):
 GraphLike = Graph | GraphArrays | jraph.GraphsTuple
 
 
-def to_arrays(graph: GraphLike, *, padded: bool = False, devices: int = 1) -> GraphArrays:
+def to_arrays(
+    graph: GraphLike, *, padded: bool = False, devices: int = 1, trainable: bool = True
+) -> GraphArrays:
     """Moves a graph to the device. A `GraphsTuple` is wrapped as it is, which also works under `jit`.
 
     Args:
       graph: a `GraphsTuple` must list each edge in both directions and hold its features in `nodes`.
       padded: add empty rows after the last node, so that similar graphs get equal shapes.
       devices: split the operators by rows over this many devices.
+      trainable: store the features' transpose too. Only the speed of gradients to the weights depends on it.
     """
     if isinstance(graph, GraphArrays):
         return graph
@@ -61,7 +64,9 @@ def to_arrays(graph: GraphLike, *, padded: bool = False, devices: int = 1) -> Gr
     looped = _with_rows(graph.adjacency, (size, size)) + sp.eye_array(size, dtype=np.float32, format="csr")
     looped.setdiag(0)
     return GraphArrays(
-        features=sparse.from_scipy(_with_rows(graph.features, (size, graph.num_features)), devices),
+        features=sparse.from_scipy(
+            _with_rows(graph.features, (size, graph.num_features)), devices, transpose=trainable
+        ),
         adjacency=SparseMatrix.from_scipy(looped, devices),
         is_node=jax.device_put(np.arange(size) < graph.num_nodes),
     )

@@ -9,7 +9,7 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from jgraphatk.sparse import kernels
-from jgraphatk.sparse.blocks import DenseMatrix
+from jgraphatk.sparse.blocks import DenseMatrix, EdgeList
 from jgraphatk.sparse.devices import row_mesh, run_by_rows
 from jgraphatk.sparse.operator import Entries, Operator
 from jgraphatk.sparse.pattern import Pattern, lay_out
@@ -22,23 +22,30 @@ class SparseMatrix(Operator, struct.PyTreeNode):
 
     values: Float[Array, "slots"]
     pattern: Pattern
-    transposed: Pattern
+    transposed: Pattern | None
 
     @classmethod
-    def from_scipy(cls, matrix: sp.sparray | sp.spmatrix, devices: int = 1) -> SparseMatrix:
-        """Lays a matrix out, split by rows over `devices`. Stored zeros keep their slots."""
+    def from_scipy(
+        cls, matrix: sp.sparray | sp.spmatrix, devices: int = 1, *, transpose: bool = True
+    ) -> SparseMatrix:
+        """Lays a matrix out, split by rows over `devices`. Stored zeros keep their slots.
+
+        Without `transpose` this takes a fraction of the time and memory, and transposed products scatter.
+        """
         matrix = sp.csr_array(matrix)
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
-        return cls(*lay_out(matrix, row_mesh(devices)))
+        return cls(*lay_out(matrix, row_mesh(devices), transpose))
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.pattern.shape
 
     @property
-    def T(self) -> SparseMatrix:
+    def T(self) -> Operator:
+        if self.transposed is None or self.transposed.mirror is None:
+            return EdgeList(*self.entries(), self.shape).T
         flipped = SparseMatrix(self.values, self.transposed, self.pattern)
         return flipped.with_values(kernels.gather(self.values, self.transposed.mirror))
 
@@ -77,16 +84,16 @@ class _FixedAdjacency(SparseMatrix):
         return SparseMatrix(self.normalized_values, self.pattern, self.transposed)
 
 
-def from_scipy(matrix: sp.sparray | sp.spmatrix, devices: int = 1) -> Operator:
+def from_scipy(matrix: sp.sparray | sp.spmatrix, devices: int = 1, *, transpose: bool = True) -> Operator:
     """The faster operator for a matrix: CSR, or dense where it is mostly filled, as embeddings are."""
     if matrix.nnz > _DENSE_FROM * matrix.shape[0] * matrix.shape[1]:
         return DenseMatrix(jnp.asarray(matrix.toarray(), jnp.float32))
-    return SparseMatrix.from_scipy(matrix, devices)
+    return SparseMatrix.from_scipy(matrix, devices, transpose=transpose)
 
 
 @jax.custom_vjp
 @jax.jit
-def _product(values: Array, pattern: Pattern, transposed: Pattern, dense: Array) -> Array:
+def _product(values: Array, pattern: Pattern, transposed: Pattern | None, dense: Array) -> Array:
     def kernel(values: Array, columns: Array, offsets: Array, dense: Array) -> Array:
         return kernels.csr_product(values, columns, offsets[0], dense)
 
@@ -97,7 +104,7 @@ def _product(values: Array, pattern: Pattern, transposed: Pattern, dense: Array)
 
 
 def _product_backward(
-    inputs: tuple[Array, Pattern, Pattern, Array], grad: Array
+    inputs: tuple[Array, Pattern, Pattern | None, Array], grad: Array
 ) -> tuple[Array, None, None, Array]:
     values, pattern, transposed, dense = inputs
     matrix = SparseMatrix(values, pattern, transposed)

@@ -30,7 +30,7 @@ class Pattern(struct.PyTreeNode):
     rows: Int[Array, "slots"]
     columns: Int[Array, "slots"]
     used: Bool[Array, "slots"]
-    mirror: Int[Array, "slots"]  # The same entry's slot in the transposed pattern.
+    mirror: Int[Array, "slots"] | None  # The same entry's slot in the transposed pattern, if there is one.
     shape: tuple[int, int] = struct.field(pytree_node=False)
     mesh: Mesh | None = struct.field(pytree_node=False)
 
@@ -82,7 +82,7 @@ class _Layout:
     def slots(self) -> np.ndarray:
         return np.flatnonzero(self.used).astype(np.int32)
 
-    def pattern(self, mirror: np.ndarray) -> Pattern:
+    def pattern(self, mirror: np.ndarray | None) -> Pattern:
         matrix = self.matrix
         rows = np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
         return Pattern(
@@ -90,20 +90,25 @@ class _Layout:
             rows=self.spread(rows),
             columns=self.spread(matrix.indices.astype(np.int32, copy=False)),
             used=put_rows(self.used, self.mesh),
-            mirror=self.spread(mirror),
+            mirror=None if mirror is None else self.spread(mirror),
             shape=(int(matrix.shape[0]), int(matrix.shape[1])),
             mesh=self.mesh,
         )
 
 
-def lay_out(matrix: sp.csr_array, mesh: Mesh | None) -> tuple[Array, Pattern, Pattern]:
-    """The values, pattern and transposed pattern of a CSR matrix with sorted, unique entries."""
+def lay_out(
+    matrix: sp.csr_array, mesh: Mesh | None, transpose: bool
+) -> tuple[Array, Pattern, Pattern | None]:
+    """The values, pattern and, if asked, transposed pattern of a CSR matrix with sorted, unique entries."""
+    forward = _Layout(matrix, mesh)
+    values = forward.spread(matrix.data.astype(np.float32, copy=False))
+    if not transpose:
+        return values, forward.pattern(None), None
     numbered = sp.csr_array(
         (np.arange(matrix.nnz, dtype=np.int32), matrix.indices, matrix.indptr), matrix.shape
     )
     flipped = numbered.T.tocsr()
-    forward, backward = _Layout(matrix, mesh), _Layout(flipped, mesh)
+    backward = _Layout(flipped, mesh)
     to_backward = np.empty(matrix.nnz, np.int32)
     to_backward[flipped.data] = backward.slots()
-    values = forward.spread(matrix.data.astype(np.float32, copy=False))
     return values, forward.pattern(to_backward), backward.pattern(forward.slots()[flipped.data])

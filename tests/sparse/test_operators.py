@@ -52,6 +52,7 @@ def scaled(build):
 
 OPERATORS = {
     "csr": csr,
+    "csr without a transpose": lambda: SparseMatrix.from_scipy(sp.csr_array(MATRIX), transpose=False),
     "csr on 2 devices": lambda: csr(devices=2),
     "csr on 4 devices": lambda: csr(devices=4),
     "dense": lambda: DenseMatrix(jnp.asarray(MATRIX)),
