@@ -55,11 +55,12 @@ def _read_npz(file_name: str, get: Fetch, *, binarize: bool) -> Graph:
     file = Npz(get(file_name))
     edges = np.transpose(file.matrix("adj_", "nodes").nonzero())
     features = file.matrix("attr_", "feature columns")
+    names = file.get("class_names")  # Physics has them pickled.
     graph = make_graph(
         edges,
         features > 0 if binarize else features,
         file["labels"],
-        class_names=file["class_names"].tolist(),
+        class_names=None if names is None else names.tolist(),
     )
     return graph.noting("word counts set to 1") if binarize else graph
 
