@@ -1,7 +1,15 @@
 """Graphs, injections, budgets and splits."""
 
 from jgraphatk.graph.arrays import GraphArrays, GraphLike, attach_edges, attach_mask, to_arrays
-from jgraphatk.graph.budget import Budget, check_injection, injection_budget, share_of, usage
+from jgraphatk.graph.budget import (
+    Budget,
+    check_injection,
+    dense_budget,
+    injection_budget,
+    share_of,
+    trial_budget,
+    usage,
+)
 from jgraphatk.graph.convert import (
     from_jraph,
     from_networkx,
@@ -31,6 +39,7 @@ __all__ = [
     "attach_edges",
     "attach_mask",
     "check_injection",
+    "dense_budget",
     "from_jraph",
     "from_networkx",
     "from_pyg",
@@ -52,6 +61,7 @@ __all__ = [
     "to_pyg",
     "to_pyg_arrays",
     "to_scipy",
+    "trial_budget",
     "usage",
     "with_edge_split",
     "with_node_split",

@@ -1,15 +1,25 @@
 """From a config to its victim."""
 
+import functools
+
 import flax.linen as nn
 
-from jgraphatk.models.autoencoder import Autoencoder
+from jgraphatk.models.autoencoder import Autoencoder, gae
+from jgraphatk.models.custom import own_network
 from jgraphatk.models.networks import NetworkFactory, RowNormalized
 from jgraphatk.settings import BackdoorConfig, InjectConfig, TrialConfig
+from jgraphatk.settings.methods import is_import_path
+
+# A user's factory may return new closures on each call, and unequal models would each be compiled.
+_own_network = functools.lru_cache(own_network)
 
 
 def link_model(config: BackdoorConfig) -> Autoencoder:
-    """The autoencoder that a `backdoor` trial trains."""
-    return config.bind("model")(_network(config, "encoder"), config.bind("decoder")())
+    """The autoencoder that a `backdoor` trial trains. A user's own model is the encoder of a GAE."""
+    own = is_import_path(config.model)
+    autoencoder = gae if own else config.bind("model")
+    encoder = _network(config, "model" if own else "encoder", any_width=own)
+    return autoencoder(encoder, config.bind("decoder")())
 
 
 def node_model(config: InjectConfig, num_classes: int) -> nn.Module:
@@ -17,6 +27,10 @@ def node_model(config: InjectConfig, num_classes: int) -> nn.Module:
     return _network(config, "model")(num_classes)
 
 
-def _network(config: TrialConfig, field: str) -> NetworkFactory:
-    factory = config.bind(field)
+def _network(config: TrialConfig, field: str, any_width: bool = False) -> NetworkFactory:
+    factory: NetworkFactory
+    if is_import_path(getattr(config, field)):
+        factory = functools.partial(_own_network, config.method(field).load(), any_width=any_width)
+    else:
+        factory = config.bind(field)
     return (lambda outputs: RowNormalized(factory(outputs))) if config.normalize_features else factory
