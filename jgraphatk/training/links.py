@@ -17,12 +17,9 @@ from jgraphatk.graph.pairs import Pairs
 from jgraphatk.models import Autoencoder
 from jgraphatk.settings import LINK_SCHEDULE, Schedule
 from jgraphatk.sparse import Operator
-from jgraphatk.training.discriminator import Discriminator, generator_loss
+from jgraphatk.training.discriminator import WARMUP_EPOCHS, Discriminator, generator_loss
 from jgraphatk.training.link_data import LinkData, link_data, padded_pairs
 from jgraphatk.training.loop import State, Variables, apply_training, descend, fit, init_variables
-
-# Against a young discriminator the validation loss swings, and patience would run out in a dip.
-ADVERSARIAL_WARMUP = 100
 
 
 class LinkPredictor(struct.PyTreeNode):
@@ -80,7 +77,7 @@ class LinkObjective:
 
     @property
     def warmup(self) -> int:
-        return ADVERSARIAL_WARMUP if self.model.adversarial else 0
+        return WARMUP_EPOCHS if self.model.adversarial else 0
 
     def init(self, key: PRNGKeyArray, data: LinkData) -> State:
         model_key, discriminator_key = jax.random.split(key)
