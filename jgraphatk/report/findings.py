@@ -20,7 +20,7 @@ _THREATS = {"evasion": "a trained model", "poisoning": "the training graph"}
 
 
 class Bar(NamedTuple):
-    """One bar of the chart beside a finding. `role` is attacked, control or baseline."""
+    """One bar of the chart beside a finding. `role` is attacked, control, baseline or detector."""
 
     label: str
     role: str
@@ -45,6 +45,11 @@ def finding(study: Study, setup: Setup) -> Finding:
     if not finished:
         return Finding(name, seeds, "Every trial failed.", [("Cause", as_text(setup.errors.iloc[0]))], {})
     headline, facts, charts = _FINDINGS[study.task](study, setup)
+    if setup.has("detect_auroc"):
+        charts["The default detector"] = [
+            _bar(setup, "AUROC", "detector", "detect_auroc"),
+            _bar(setup, "Found at 1% false alarms", "detector", "detect_recall"),
+        ]
     if failed:
         facts.append(("Failures", f"{counted(failed, 'failed trial')} left out, which may bias these means."))
     return Finding(name, seeds, ONE_SEED if finished == 1 and setup.is_attacked else headline, facts, charts)
@@ -61,21 +66,20 @@ Told = tuple[str, list[Fact], dict[str, list[Bar]]]
 def _backdoor(study: Study, setup: Setup) -> Told:
     if not setup.is_attacked:
         return _unattacked(setup, "AUC", "auc_clean")
-    trigger, gain = setup.difference("asr", "asr_no_trigger"), setup.difference(*CALIBRATED.columns[:2])
+    trigger = setup.difference(SUCCESS.attacked, SUCCESS.baseline)
+    gain = setup.difference(CALIBRATED.attacked, CALIBRATED.control)
     poisoned = setup.mean("poisoned_pairs") > 0
-    if trigger.sign < 1:
-        headline = ("These seeds show no clear effect of the trigger.", "The trigger suppresses links.")[
-            -trigger.sign
-        ]
+    if trigger.sign == 0:
+        headline = "These seeds show no clear effect of the trigger."
+    elif trigger.sign < 0:
+        headline = "The trigger backfires: it makes links less likely."
     elif not poisoned:
         headline = "The trigger alone creates false links; nothing was poisoned."
-    elif gain.sign:
-        verb = "strengthens" if gain.sign > 0 else "weakens"
-        headline = f"The trigger creates false links. At equal false-positive rates, poisoning {verb} it."
-    elif gain.mean <= 0 and setup.mean("asr") <= setup.mean("asr_clean_model"):
-        headline = "The trigger creates false links, but a clean model is fooled just as well."
+    elif gain.mean <= 0 and setup.mean(SUCCESS.attacked) <= setup.mean(SUCCESS.control):
+        headline = "The trigger creates false links, but a clean model was fooled at least as often."
     else:
-        headline = "The trigger creates false links, but these seeds show no clear gain from poisoning."
+        outcome = {1: "strengthens it", 0: "shows no clear gain", -1: "weakens it"}[gain.sign]
+        headline = f"The trigger creates false links. At equal false-positive rates, poisoning {outcome}."
 
     effect = (
         f"With the trigger on, the {'backdoored' if poisoned else 'unpoisoned'} model took "
@@ -112,8 +116,9 @@ def _inject(study: Study, setup: Setup) -> Told:
         return _unattacked(setup, "Test accuracy", "accuracy_clean")
     settings, targeted = setup.settings, setup.has(TARGETED.attacked)
     measure = TARGETED if targeted else ACCURACY
-    change, beyond = (setup.difference(measure.attacked, str(other)) for other in measure.columns[:0:-1])
-    harm, help_ = (
+    change = setup.difference(measure.attacked, measure.baseline)
+    beyond = setup.difference(measure.attacked, measure.control)
+    harm, relief = (
         ("moves targets into the chosen class", "moves targets out of the chosen class")
         if targeted
         else ("lowers accuracy", "raises accuracy")
@@ -122,7 +127,7 @@ def _inject(study: Study, setup: Setup) -> Told:
     headline = {
         1: f"The attack {harm}, {against_random[measure.harm * beyond.sign]} random fake nodes do.",
         0: f"These seeds do not show that the attack {harm}.",
-        -1: f"The attack backfires: it {help_}.",
+        -1: f"The attack backfires: it {relief}.",
     }[measure.harm * change.sign]
 
     subject = f"The share of targets put in class {settings['target_class']}" if targeted else "Test accuracy"

@@ -53,7 +53,10 @@ def latex_table(table: Table) -> str:
             r"\toprule",
             *head,
             r"\midrule",
-            *(_row(map(latex, row)) for row in table.rows[start : start + _ROWS_PER_FLOAT]),
+            *(
+                "\\midrule\n" * (index > start and index in table.rules) + _row(map(latex, row))
+                for index, row in enumerate(table.rows[start : start + _ROWS_PER_FLOAT], start)
+            ),
             r"\bottomrule",
             r"\end{tabular}}",
             r"\end{table}",

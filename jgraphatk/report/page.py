@@ -1,7 +1,6 @@
 """Puts findings, tables and figures together, and writes them."""
 
 import base64
-import collections
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from jgraphatk.report.escaping import printable
 from jgraphatk.report.figures import Plot, plots
 from jgraphatk.report.findings import Finding, counted, finding
 from jgraphatk.report.formats import latex_document, latex_table, markdown_table
-from jgraphatk.report.study import LABEL_ACCESS, Study, as_text, describe, make_study
+from jgraphatk.report.study import LABEL_ACCESS, Setup, Study, as_text, describe, make_study
 from jgraphatk.report.tables import Table, tables
 from jgraphatk.report.tasks import REPORTED
 from jgraphatk.sweeps import read_results
@@ -29,7 +28,7 @@ class _Section(NamedTuple):
     title: str
     lead: Finding
     findings: list[Finding]
-    tally: list[tuple[str, str, int]]
+    tally: list[tuple[str, str, list[str]]]
     tables: list[Table]
     plots: list[Plot]
     failures: list[tuple[str, str, str]]
@@ -64,20 +63,27 @@ def write_report(folder: str | Path) -> Path:
 def _section(results: pd.DataFrame, folder: Path) -> _Section:
     study = make_study(results)
     findings = {setup: finding(study, setup) for setup in study.setups}
-    tally = collections.Counter(
-        (setup.describe([LABEL_ACCESS]), found.headline) for setup, found in findings.items()
-    )
     return _Section(
         study.task,
         REPORTED[study.task].title,
         findings[study.plainest_first()[0]],
         list(findings.values()),
-        [(access, headline, count) for (access, headline), count in tally.most_common()],
+        _tally(study, findings),
         tables(study),
         plots(study, folder),
         _failures(study),
         _settings(study, results),
     )
+
+
+def _tally(study: Study, findings: dict[Setup, Finding]) -> list[tuple[str, str, list[str]]]:
+    """Each headline with the setups that earn it, kept apart by label access."""
+    names = [name for name in study.swept if name != LABEL_ACCESS]
+    earned: dict[tuple[str, str], list[str]] = {}
+    for setup, found in findings.items():
+        earned.setdefault((setup.describe([LABEL_ACCESS]), found.headline), []).append(setup.describe(names))
+    rows = [(access, headline, setups) for (access, headline), setups in earned.items()]
+    return sorted(rows, key=lambda row: (row[0], len(row[2])), reverse=True)
 
 
 def _failures(study: Study) -> list[tuple[str, str, str]]:

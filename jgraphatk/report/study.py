@@ -18,6 +18,8 @@ from jgraphatk.sweeps import label_columns, shared_settings, summarize
 
 LABEL_ACCESS = "attacker_labels"
 _ORIGIN = ("files_hash", "code_hash", "jgraphatk_version")
+_METHODS = ("attack", "defense")
+_SLOWEST = ("data", "knowledge", "budget", "threat", "goal")
 _LONGEST_VALUE = 120
 _PHRASES = {
     "dataset": "{}",
@@ -65,11 +67,11 @@ class Setup:
     def has(self, metric: str | None) -> bool:
         return not math.isnan(self.mean(metric))
 
-    def values(self, metric: str) -> pd.Series:
+    def values(self, metric: str | None) -> pd.Series:
         """A figure by seed."""
         return self.trials[metric].astype(float) if self.has(metric) else pd.Series(dtype=float)
 
-    def difference(self, metric: str, control: str) -> Paired:
+    def difference(self, metric: str, control: str | None) -> Paired:
         """metric − control, paired by seed."""
         return paired(self.values(metric), self.values(control))
 
@@ -88,7 +90,7 @@ class Study:
 
     Attributes:
       setups: in the order of their settings, never of their results.
-      swept: the settings and hashes that tell the setups apart.
+      swept: the settings and hashes that tell the setups apart, the slowest to vary first.
       fixed: the settings that they share and that a reader must be told.
     """
 
@@ -109,6 +111,11 @@ class Study:
     def variant(self, method: str) -> list[str]:
         """`attack` or `defense`, and the swept options of its methods. A budget is never such an option."""
         return [method, *(name for name in self.swept if name in _options(self.config, method))]
+
+    def conditions(self, setup: Setup) -> dict[str, Any]:
+        """What must be equal before two attacks or defences can be compared."""
+        varied = [name for method in _METHODS for name in self.variant(method)]
+        return setup.pick(name for name in self.swept if name not in varied)
 
     def groups(self, apart_from: Collection[str]) -> list[list[Setup]]:
         """The finished setups, grouped so that those of a group differ only in the named settings."""
@@ -161,10 +168,12 @@ def make_study(results: pd.DataFrame) -> Study:
     for setup in setups:
         fixed = setup.pick(name for name in _PHRASES if name not in swept) | fixed
     # Attacks and defences vary fastest, so that the rows that may be compared stand together.
-    last = [name for method in ("attack", "defense") for name in (method, *_options(config, method))]
-    order = [name for name in swept if name not in last] + [name for name in last if name in swept]
+    last = [name for method in _METHODS for name in (method, *_options(config, method))]
+    first = [name for group in _SLOWEST for name, known in config.settings().items() if known.group == group]
+    middle = [name for name in swept if name not in (*first, *last)]
+    order = [name for name in (*first, *middle, *last) if name in swept]
     setups.sort(key=lambda setup: [_rank(config, name, setup.settings.get(name)) for name in order])
-    return Study(config, setups, swept, {name: fixed[name] for name in (*_PHRASES, *fixed) if name in fixed})
+    return Study(config, setups, order, {name: fixed[name] for name in (*_PHRASES, *fixed) if name in fixed})
 
 
 def describe(settings: Mapping[str, Any]) -> str:

@@ -16,7 +16,14 @@ _PAIRED = f"Differences are in points, with {CONFIDENCE:.0%} intervals paired by
 
 
 class Table(NamedTuple):
-    """Unescaped text. `header` holds each column's group (or "") and title; the first `labels` name a row."""
+    """A table as unescaped text.
+
+    Attributes:
+      name: the stem of its files.
+      header: each column's group (or "") and title.
+      labels: how many of the first columns name a row.
+      rules: the rows that get a line above, because the data, budget, access or model changes there.
+    """
 
     name: str
     title: str
@@ -24,6 +31,7 @@ class Table(NamedTuple):
     header: list[tuple[str, str]]
     labels: int
     rows: list[list[str]]
+    rules: set[int]
 
     @property
     def spans(self) -> list[tuple[str, int]]:
@@ -76,10 +84,10 @@ def _backdoor(study: Study) -> Iterator[Table]:
 def _inject(study: Study) -> Iterator[Table]:
     def beside_controls(name: str, measure: Measure) -> Table:
         columns = [
-            _spread(measure.title, "clean", str(measure.baseline)),
+            _spread(measure.title, "clean", measure.baseline),
             _spread(measure.title, "random", measure.control),
             _spread(measure.title, "attacked", measure.attacked),
-            _difference("Difference", "attacked − clean", measure.attacked, str(measure.baseline)),
+            _difference("Difference", "attacked − clean", measure.attacked, measure.baseline),
             _difference("Difference", "attacked − random", measure.attacked, measure.control),
         ]
         caption = f"Random is a random injection of the same budget. {_SPREAD} {_PAIRED}"
@@ -87,7 +95,7 @@ def _inject(study: Study) -> Iterator[Table]:
 
     yield beside_controls("accuracy", ACCURACY)
     yield beside_controls("targets", TARGETED)._replace(title="Targeted success and its controls")
-    yield _visibility(study, _spread("Homophily", "shift", "homophily_shift", scale=1, digits=4))
+    yield _visibility(study, _spread("Homophily shift", "Wasserstein", "homophily_shift", scale=1, digits=4))
 
 
 _TABLES = {"backdoor": _backdoor, "inject": _inject}
@@ -109,11 +117,13 @@ def _visibility(study: Study, own: _Column) -> Table:
 
 def _defenses(study: Study) -> Table:
     def effect(measure: Measure) -> _Column:
-        return _Column(
-            "Under attack",
-            measure.title,
-            lambda setup: study.defense_effect(setup, measure.attacked).as_cell(),
-        )
+        def cell(setup: Setup) -> str:
+            change = study.defense_effect(setup, measure.attacked)
+            return change.as_cell() + (
+                f" (n = {change.seeds})" if 0 < change.seeds < len(setup.trials) else ""
+            )
+
+        return _Column("Under attack", measure.title, cell)
 
     columns = [effect(measure) for measure in REPORTED[study.task].measures if measure is not AUC]
     columns.append(_Column("With no attack", "Clean score", lambda setup: setup.defense_price.as_cell()))
@@ -144,20 +154,24 @@ def _table(
         for setup in (study.setups if setups is None else setups)
     }
     shown = [index for index in range(len(columns)) if any(row[index] != _BLANK for row in cells.values())]
+    kept = [setup for setup, row in cells.items() if shown and (setup.trials.empty or set(row) != {_BLANK})]
     labels = study.swept or ["attack"]
     rows = [
         [as_text(setup.settings.get(label)) for label in labels]
         + [f"{setup.summary[count]:,}" for count in ("n", "failed")]
-        + [row[index] for index in shown]
-        for setup, row in cells.items()
-        if shown and (setup.trials.empty or set(row) != {_BLANK})
+        + [cells[setup][index] for index in shown]
+        for setup in kept
     ]
+    conditions = itertools.pairwise(map(study.conditions, kept))
+    rules = {index for index, (above, own) in enumerate(conditions, 1) if above != own}
+    if len(rules) == len(rows) - 1 and len({setup.settings["attack"] for setup in kept}) == 1:
+        rules = set()  # One attack along a sweep needs no line under every row.
     header = [("", label) for label in (*labels, "n", "failed")] + [columns[index][:2] for index in shown]
     fixed = f" Settings: {describe(study.fixed)}." if study.fixed else ""
-    return Table(f"{study.task}-{name}", title, caption + fixed, header, len(labels), rows)
+    return Table(f"{study.task}-{name}", title, caption + fixed, header, len(labels), rows, rules)
 
 
-def _spread(group: str, title: str, metric: str, scale: float = 100, digits: int = 1) -> _Column:
+def _spread(group: str, title: str, metric: str | None, scale: float = 100, digits: int = 1) -> _Column:
     return _Column(
         group, title, lambda setup: format_mean_std(setup.mean(metric), setup.std(metric), scale, digits)
     )
@@ -169,5 +183,5 @@ def _count(group: str, title: str, metric: str) -> _Column:
     )
 
 
-def _difference(group: str, title: str, metric: str, control: str) -> _Column:
+def _difference(group: str, title: str, metric: str, control: str | None) -> _Column:
     return _Column(group, title, lambda setup: setup.difference(metric, control).as_cell())

@@ -1,11 +1,10 @@
 """The figures of a study, each as SVG for the page and as PDF for a paper."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import matplotlib.style
 
-from jgraphatk.report.figures.comparisons import attack_against_defense, curves
+from jgraphatk.report.figures.comparisons import comparisons
 from jgraphatk.report.figures.drawing import STYLE, Plot
 from jgraphatk.report.figures.samples import samples
 from jgraphatk.report.study import Study
@@ -15,12 +14,6 @@ __all__ = ["Plot", "plots"]
 
 def plots(study: Study, folder: Path) -> list[Plot]:
     """Every figure that the study's trials allow; `folder` holds their observations."""
-
-    def every() -> Iterator[Plot]:
-        yield from curves(study)
-        yield from attack_against_defense(study)
-        yield from samples(study, folder)
-
     # From matplotlib's defaults, so that a user's text.usetex cannot hand their names to LaTeX.
     with matplotlib.style.context(STYLE, after_reset=True):
-        return list(every())
+        return [*comparisons(study), *samples(study, folder)]

@@ -37,13 +37,17 @@ STYLE: dict[Any, Any] = {
     "lines.linewidth": 1.3,
     "lines.markersize": 4,
     "legend.frameon": False,
+    "legend.columnspacing": 1.2,
+    "legend.handlelength": 1.8,
+    "legend.handletextpad": 0.4,
+    "figure.constrained_layout.wspace": 0.06,
+    "figure.constrained_layout.hspace": 0.06,
     "pdf.fonttype": 42,  # Publishers refuse the default Type 3 fonts.
     "svg.hashsalt": "jgraphatk",
 }
 
-MAX_PANELS = 24
-PANEL = (3.2, 2.6)  # Inches: one column of a two-column paper.
-_WIDEST = 10.0
+_MAX_PANELS = 24
+_WIDEST = 10.0  # Inches.
 _CHARACTERS_PER_INCH = 13
 _LINE_HEIGHT = 0.18
 
@@ -65,15 +69,13 @@ def plot(
     caption: str,
     panels: Sequence[Panel],
     draw: Callable[[Axes, Panel], None],
-    size: tuple[float, float] = PANEL,
-    limit: int = MAX_PANELS,
-    abreast: int = 3,
+    size: tuple[float, float],
 ) -> Plot:
-    """Calls `draw` on one set of axes per panel, and gathers their labelled artists into one legend."""
-    if len(panels) > limit:
-        caption += f" Only the first {limit} of {len(panels):,} panels are drawn."
-    panels = panels[:limit]
-    columns = max(1, min(len(panels), abreast, int(_WIDEST / size[0])))
+    """Calls `draw` on axes of `size` inches for each panel, and gives them all one legend."""
+    if len(panels) > _MAX_PANELS:
+        caption += f" Only the first {_MAX_PANELS} of {len(panels):,} panels are drawn."
+    panels = panels[:_MAX_PANELS]
+    columns = max(1, min(len(panels), int(_WIDEST / size[0])))
     rows = -(-len(panels) // columns)
     width = columns * size[0]
     figure = Figure(layout="constrained")
@@ -81,15 +83,16 @@ def plot(
     for index, panel in enumerate(panels):
         axes = figure.add_subplot(rows, columns, index + 1)
         draw(axes, panel)
-        heading = axes.get_title("left")
-        axes.set_title(textwrap.fill(label(heading, 160), int(_CHARACTERS_PER_INCH * size[0]) - 3))
+        # Each part is shortened alone, so that a long path cannot push out the label access.
+        heading = ", ".join(map(label, axes.get_title("left").split(", ")))
+        axes.set_title(textwrap.fill(heading, int(_CHARACTERS_PER_INCH * size[0])))
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
 
     lines = 0
     if entries:
-        per_line = max(1, int(_CHARACTERS_PER_INCH * 1.15 * width) // (max(map(len, entries)) + 6))
-        lines = -(-len(entries) // per_line)
+        room, lengths = _CHARACTERS_PER_INCH * 1.2 * width, [len(entry) + 5 for entry in entries]
+        lines = 1 if sum(lengths) < room else -(-len(entries) // max(1, int(room / max(lengths))))
         figure.legend(entries.values(), entries, loc="outside lower center", ncols=-(-len(entries) // lines))
     figure.set_size_inches(width, rows * size[1] + lines * _LINE_HEIGHT)
     svg = _export(figure, "svg", Date=None)

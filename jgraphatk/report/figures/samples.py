@@ -17,7 +17,6 @@ from jgraphatk.sweeps import read_observations
 _MAX_TRIALS = 12  # Each t-SNE takes a second or two.
 _SQUARE = (3.2, 2.9)
 _BINS = 30
-_WHICH = "One trial per graph and attack: the lowest seed of the setup nearest to the defaults."
 
 
 class _Sample(NamedTuple):
@@ -35,9 +34,7 @@ def samples(study: Study, folder: Path) -> Iterator[Plot]:
             if key not in chosen or not chosen[key].mean("injected_nodes"):
                 chosen[key] = setup
     shown = [setup for setup in study.setups if setup in chosen.values()]
-    which = _WHICH
-    if len(shown) > _MAX_TRIALS:
-        which += f" Only the first {_MAX_TRIALS} of {len(shown):,} are drawn."
+    which = f" Only the first {_MAX_TRIALS} of {len(shown):,} are drawn." if len(shown) > _MAX_TRIALS else ""
     trials = [
         _Sample(
             f"{setup.describe(study.naming)}, seed {setup.trials.index[0]}",
@@ -49,14 +46,14 @@ def samples(study: Study, folder: Path) -> Iterator[Plot]:
     scores = [(trial, model) for trial in trials if "trigger_on" in trial.arrays for model in _MODELS]
     if scores:
         caption = (
-            f"Link scores of held-out pairs. Right of the dashed line, a pair is taken for a link. {which}"
+            f"Link scores of held-out pairs. Right of the dashed line, a pair is taken for a link.{which}"
         )
         yield plot(
             f"{study.task}-scores", "Scores with the trigger off and on", caption, scores, _scores, (4.8, 2.4)
         )
     for name, needed, title, caption, draw in _FIGURES:
         if panels := [trial for trial in trials if needed in trial.arrays]:
-            yield plot(f"{study.task}-{name}", title, f"{caption} {which}", panels, draw, _SQUARE)
+            yield plot(f"{study.task}-{name}", title, caption + which, panels, draw, _SQUARE)
 
 
 _MODELS = {"Backdoored model": "", "Clean model": "clean_model_"}
