@@ -18,7 +18,9 @@ def test_direction_repeats_and_loops_are_dropped_and_noted():
     assert (graph.num_nodes, graph.num_features, graph.num_classes) == (4, 2, 3)
     assert set(graph.notes) >= {
         "1 self-loops dropped",
-        "2 repeated or reversed edges merged",
+        "1 duplicate edges dropped",
+        "1 edges listed in both directions counted once",
+        "1 one-way edges made undirected",
         "1 nodes without features",
         "1 nodes without a label",
     }

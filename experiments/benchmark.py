@@ -1,0 +1,57 @@
+"""Times jgraphatk beside PyTorch Geometric, hand-tuned PyTorch and GRB, on the CPU and in one run.
+
+    python -m experiments.benchmark --only=headline
+    python -m experiments.benchmark --only=gae-epoch/physics,detectors --redo
+
+A case is named GROUP/WORK/GRAPH. Finished cases are kept in OUT/benchmark.csv, so a run resumes.
+The peers need the `peers` extra, and `pip install --no-deps grb==0.1.0`.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from absl import app, flags
+
+from experiments.speed import cases, results
+from experiments.speed.runner import Runner
+from experiments.speed.worker import WorkerError
+
+_OUT = flags.DEFINE_string("out", "out", "The folder of benchmark.csv.")
+_ONLY = flags.DEFINE_list("only", [], "Groups, works or graphs, or several of them joined by slashes.")
+_QUICK = flags.DEFINE_bool(
+    "quick", False, "Run in miniature, on tiny generated graphs. The times mean little."
+)
+_REDO = flags.DEFINE_bool("redo", False, "Measure the chosen cases again, even if they are finished.")
+_LIST = flags.DEFINE_bool("list", False, "Print the chosen cases' names and stop.")
+
+
+def main(argv: list[str]) -> int:
+    if len(argv) > 1:
+        raise app.UsageError(f"{argv[1]} is not a flag; choose cases with --only")
+    chosen = cases.select(cases.all_cases(_QUICK.value), _ONLY.value)
+    if _LIST.value:
+        print(*(case.name for case in chosen), sep="\n")
+        return 0
+
+    path = Path(_OUT.value) / ("benchmark_quick.csv" if _QUICK.value else "benchmark.csv")
+    finished, failed = results.read(path), False
+    with tempfile.TemporaryDirectory() as scratch:
+        runner = Runner(Path(scratch), _QUICK.value)
+        for number, case in enumerate(chosen, 1):
+            if case.name in finished and not _REDO.value:
+                continue
+            print(f"[{number}/{len(chosen)}] {case.name}", file=sys.stderr)
+            try:
+                finished[case.name] = results.rows_of(case, runner.measure)
+            except WorkerError as error:
+                print(f"{case.name} failed: {error}", file=sys.stderr)
+                finished.pop(case.name, None)
+                failed = True
+            results.write(path, finished)
+    print(results.markdown([finished[case.name] for case in chosen if case.name in finished]))
+    return int(failed)
+
+
+if __name__ == "__main__":
+    app.run(main)

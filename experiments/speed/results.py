@@ -1,0 +1,116 @@
+"""The results, as a CSV with a row per case and yardstick, and as a Markdown table."""
+
+import csv
+import datetime
+import os
+import platform
+import re
+from collections.abc import Callable, Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+
+from experiments.speed.case import Case, Work
+from experiments.speed.runner import Measurement
+
+Row = dict[str, str]
+
+_LIBRARIES = ("jgraphatk", "jax", "torch", "torch_geometric", "grb")
+_HEADINGS = ("Case", "Time", "First call", "Peak", "Against", "Its time", "Its peak", "Ratio", "Goal")
+
+
+def rows_of(case: Case, measure: Callable[[Work], Measurement]) -> list[Row]:
+    """Measures a case."""
+    ours, rows = measure(case.ours), []
+    for yardstick in case.yardsticks:
+        theirs = measure(yardstick.work)
+        ratio = yardstick.ratio(ours.seconds, theirs.seconds)
+        values = {
+            "case": case.name,
+            **ours._asdict(),
+            "against": yardstick.label,
+            "its_seconds": theirs.seconds,
+            "its_peak_gb": theirs.peak_gb,
+            "kind": "speed-up" if yardstick.is_peer else "cost",
+            "ratio": ratio,
+            "goal": yardstick.goal,
+            "met": yardstick.is_met_by(ratio),
+            "date": datetime.date.today(),
+            "machine": _machine(),
+        }
+        rows.append({name: _cell(value) for name, value in values.items()})
+    return rows
+
+
+def read(path: Path) -> dict[str, list[Row]]:
+    """The rows of each finished case, by its name."""
+    finished: dict[str, list[Row]] = {}
+    for row in csv.DictReader(path.read_text().splitlines() if path.exists() else []):
+        finished.setdefault(row["case"], []).append(row)
+    return finished
+
+
+def write(path: Path, finished: Mapping[str, Sequence[Row]]) -> None:
+    """Replaces the file in one step, so that a kill loses no finished case."""
+    rows, draft = [row for case in finished.values() for row in case], path.with_suffix(".tmp")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with draft.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]) if rows else [], lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+    draft.replace(path)
+
+
+def markdown(cases: Sequence[Sequence[Row]]) -> str:
+    """The table, followed by every machine and set of versions that is behind it."""
+    lines: list[Sequence[str]] = [_HEADINGS, ["---"] * len(_HEADINGS)]
+    for rows in cases:
+        first = rows[0]
+        ours = [
+            first["case"],
+            _time(first["seconds"]),
+            _time(first["first_seconds"]),
+            _memory(first["peak_gb"]),
+        ]
+        lines += [[*(ours if row is first else [""] * len(ours)), *_comparison(row)] for row in rows]
+    machines = sorted({f"Measured on {rows[0]['machine']}." for rows in cases})
+    return "\n".join([*(f"| {' | '.join(line)} |" for line in lines), "", *machines])
+
+
+def _comparison(row: Row) -> list[str]:
+    wording, sign = ("faster", "≥") if row["kind"] == "speed-up" else ("its time", "≤")
+    goal = row["goal"] and f"{sign} {float(row['goal']):.2g}" + (
+        "" if row["met"] == "True" else " **missed**"
+    )
+    ratio = f"{_three_digits(float(row['ratio']))}× {wording}"
+    return [row["against"], _time(row["its_seconds"]), _memory(row["its_peak_gb"]), ratio, goal]
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def _three_digits(number: float) -> str:
+    return f"{float(f'{number:.3g}'):g}"
+
+
+def _time(seconds: str) -> str:
+    if not seconds:
+        return ""
+    value = float(seconds)
+    return f"{_three_digits(value)} s" if value >= 1 else f"{_three_digits(1000 * value)} ms"
+
+
+def _memory(gigabytes: str) -> str:
+    return f"{float(gigabytes):.2f} GB"
+
+
+def _machine() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    versions = [
+        f"{name} {found.version}" for name in _LIBRARIES for found in metadata.distributions(name=name)
+    ]
+    return (
+        f"{cores} cores of {model[1] if model else platform.machine()}; {'; '.join(dict.fromkeys(versions))}"
+    )
