@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from experiments.speed.peers.graph import HostGraph, read_graph
 from experiments.speed.peers.networks import NETWORKS
 from experiments.speed.timing import Timing, per_call
+from jgraphatk.settings import LINK_SCHEDULE
 
 _WIDTH, _DISCRIMINATOR_STEPS = 64, 5
 
@@ -42,8 +43,9 @@ class LinkTrainer:
         self.reconstruction = _RECONSTRUCTIONS[style](self.encoder)
         linear, relu = torch.nn.Linear, torch.nn.ReLU
         self.critic = torch.nn.Sequential(linear(_WIDTH, 64), relu(), linear(64, 64), relu(), linear(64, 1))
-        self.optimizer = torch.optim.Adam(self.encoder.parameters(), 0.01, fused=style == "tuned")
-        self.critic_optimizer = torch.optim.Adam(self.critic.parameters(), 0.001, fused=style == "tuned")
+        fused = style == "tuned"
+        self.optimizer = torch.optim.Adam(self.encoder.parameters(), LINK_SCHEDULE.learning_rate, fused=fused)
+        self.critic_optimizer = torch.optim.Adam(self.critic.parameters(), 1e-4, fused=fused)
 
     def epoch(self) -> float:
         """An update on fresh negatives. Like ours, it validates on the same forward pass."""

@@ -75,7 +75,7 @@ class Tuned(torch.nn.Module):
         return spread(F.dropout(hidden, self.dropout, self.training) @ self.kernels[1]) + self.biases[1]
 
 
-NETWORKS = {"stock": Stock, "tuned": Tuned}
+NETWORKS: dict[str, type[Stock | Tuned]] = {"stock": Stock, "tuned": Tuned}
 
 
 class _Product(torch.autograd.Function):

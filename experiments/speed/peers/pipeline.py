@@ -45,7 +45,7 @@ def trial(graph: HostGraph, style: str, seed: int) -> dict[str, float]:
         [_logits(both, _with_bridges(rng, clean, pairs), pairs) for pairs in batches], 1
     )
     untriggered = _logits(both, clean, np.concatenate([test, test_negatives, calibration]))
-    record = {}
+    record: dict[str, float] = {}
     for name, on, logits in zip(encoders, triggered, untriggered, strict=True):
         edges, off, others = np.split(logits, [len(test), 2 * len(test)])
         record |= {
