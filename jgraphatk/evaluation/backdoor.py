@@ -6,27 +6,20 @@ from typing import Any
 
 import jax
 import numpy as np
-import scipy.sparse as sp
 from jaxtyping import Float, PRNGKeyArray
 
-from jgraphatk.attacks.backdoor import Backdoor, make_attacker
-from jgraphatk.attacks.backdoor.interface import Victim, usual_batch
+from jgraphatk.attacks.backdoor import Backdoor, Victim, make_attacker
 from jgraphatk.defenses import Defense
+from jgraphatk.defenses.detectors import suspicion
 from jgraphatk.errors import InputError
+from jgraphatk.evaluation.activation import Activation, activate
+from jgraphatk.evaluation.detection import detection_metrics
 from jgraphatk.evaluation.link_scores import LinkScores, backdoor_metrics
 from jgraphatk.evaluation.metrics import finite
+from jgraphatk.evaluation.observations import observe
 from jgraphatk.evaluation.trial import Stages, Trial, describe, environment, member_keys
-from jgraphatk.graph import (
-    Graph,
-    Injection,
-    LinkSplit,
-    check_injection,
-    inject,
-    poison_links,
-    split_links,
-    usage,
-)
-from jgraphatk.graph.pairs import Pairs, is_among
+from jgraphatk.graph import Graph, LinkSplit, check_injection, inject, poison_links, split_links, usage
+from jgraphatk.graph.pairs import Pairs
 from jgraphatk.keys import stream
 from jgraphatk.models.build import link_model
 from jgraphatk.settings import BackdoorConfig
@@ -34,6 +27,8 @@ from jgraphatk.settings.methods import NONE
 from jgraphatk.training import LinkPredictor, fit_links
 
 Members = Sequence[LinkPredictor]  # The models of one defended pipeline.
+
+_KEPT_LOGITS = 5000  # Of each kind, for the figures.
 
 
 def backdoor_trial(graph: Graph, config: BackdoorConfig, seed: int, stages: Stages | None = None) -> Trial:
@@ -78,23 +73,46 @@ class _Run:
         if backdoor.victim is not None:
             victim = [backdoor.victim]
         elif backdoor.poison.num_nodes or len(poisoned.flipped_pairs):
-            victim = self.stages.run("victim", None, lambda: self.fit(defense, poisoned))
-        tested = self.stages.run("test", None, lambda: self.test(defense, backdoor, clean, scores, victim))
-        record |= tested.record | usage(backdoor.poison) | {"poisoned_pairs": len(poisoned.flipped_pairs)}
+            settings = self.attack_settings | self.training_settings(defense)
+            victim = self.stages.run("victim", settings, lambda: self.fit(defense, poisoned))
+
+        settings = self.attack_settings | self.config.resolved("activation")
+        activation = self.stages.run(
+            "triggers", settings, lambda: activate(self.key, self.split, backdoor, self.config.trigger_batch)
+        )
+        metrics, logits = self.stages.run(
+            "test", None, lambda: self.test(defense, activation, clean, scores, victim)
+        )
+        detection, samples = self.stages.run("detect", settings, lambda: self.inspect(poisoned, activation))
+        record |= (
+            metrics | detection | usage(backdoor.poison) | {"poisoned_pairs": len(poisoned.flipped_pairs)}
+        )
         return Trial(
-            record, poisoned.train_graph, _split_arrays(poisoned) | tested.arrays, tested.observations
+            record, poisoned.train_graph, _split_arrays(poisoned) | activation.arrays(), logits | samples
         )
 
+    @property
+    def white_box(self) -> bool:
+        return self.config.access == "white_box"
+
+    @property
+    def attack_settings(self) -> dict[str, Any]:
+        """All that the backdoor depends on."""
+        settings = self.config.resolved("attack") | self.config.surrogate_settings
+        return settings | (self.config.victim_settings if self.white_box else {})
+
+    def training_settings(self, defense: Defense) -> dict[str, Any]:
+        """What a trained model depends on. A defence that acts at inference alone is no part of it."""
+        return self.config.victim_settings | (self.config.resolved("defense") if _retrains(defense) else {})
+
     def plant(self, defense: Defense) -> Backdoor:
-        config, graph = self.config, self.split.train_graph
-        settings, victim = config.resolved("attack") | config.surrogate_settings, None
-        if settings.get("access") == "white_box":
-            if defense.training is not Defense.training or defense.members > 1:
+        config, graph, victim = self.config, self.split.train_graph, None
+        if self.white_box:
+            if _retrains(defense):
                 raise InputError(
                     f"--defense={config.defense} changes the training, which --access=white_box hands to "
                     "the attacker; use --access=surrogate"
                 )
-            settings |= config.victim_settings
             (model_key,) = member_keys(self.key, "victim", defense)
             victim = Victim(model_key, link_model(config), config.negatives == "fresh")
 
@@ -102,18 +120,22 @@ class _Run:
             own = make_attacker(stream(self.key, "proxy"), self.split, config.poison_rate, config.schedule)
             attacker = dataclasses.replace(
                 own,
-                victim=victim,
                 proxy=lambda: self.stages.run("proxy", config.surrogate_settings, own.proxy),
+                victim=victim,
+                detector=suspicion,
             )
             backdoor = config.bind("attack")(stream(self.key, "attack"), attacker)
             check_injection(graph, backdoor.poison, backdoor.budget(graph, attacker.num_pairs))
             return backdoor
 
-        return self.stages.run("attack", settings, work)
+        return self.stages.run("attack", self.attack_settings, work)
 
     def clean_model(self, defense: Defense, settings: dict[str, Any]) -> tuple[Members, LinkScores]:
         def work() -> tuple[Members, LinkScores]:
-            members = self.fit(defense, self.split)
+            if settings["defense"] == NONE or _retrains(defense):
+                members = self.fit(defense, self.split)
+            else:
+                members, _ = self.clean_model(Defense(), {"defense": NONE})
             return members, self.untriggered(defense, members)
 
         settings = settings | self.config.victim_settings
@@ -150,49 +172,52 @@ class _Run:
         return LinkScores(*np.split(logits, np.cumsum([len(part) for part in parts[:2]])))
 
     def test(
-        self, defense: Defense, backdoor: Backdoor, clean: Members, clean_scores: LinkScores, victim: Members
-    ) -> Trial:
-        graph, flipped = self.split.train_graph, backdoor.poison.planted_pairs()
-        fresh = ~is_among(self.split.test_negatives, flipped)
-        pairs = self.split.test_negatives[fresh]
-        size = min(self.config.trigger_batch or usual_batch(graph, len(flipped)), len(pairs))
-        # The last batch is filled up from the first, so that a shared trigger node always has one degree.
-        batches = np.resize(pairs, (-(-len(pairs) // size), size, 2))
-
-        triggers, logits = [], []
-        for index, batch in enumerate(batches):
-            triggers.append(backdoor.trigger(stream(self.key, f"trigger {index}"), graph, batch))
-            check_injection(graph, triggers[-1], backdoor.budget(graph, size))
-            logits.append(self.score(defense, [clean, victim], inject(graph, triggers[-1]), batch))
-        clean_on, victim_on = np.concatenate(logits, axis=1)[:, : len(pairs)]
-
+        self,
+        defense: Defense,
+        activation: Activation,
+        clean: Members,
+        clean_scores: LinkScores,
+        victim: Members,
+    ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """The attack's figures, and a sample of the logits behind them."""
+        tested, batches, triggers = activation
+        batch_logits = [
+            self.score(defense, [clean, victim], inject(self.split.train_graph, trigger), batch)
+            for trigger, batch in zip(triggers, batches, strict=True)
+        ]
+        clean_on, victim_on = np.concatenate(batch_logits, axis=1)[:, : tested.sum()]
         scores = self.untriggered(defense, victim)
-        record = backdoor_metrics(clean_scores, clean_on, scores, victim_on, fresh)
-        record |= {"trigger_batch": size, "epochs_backdoored": int(victim[0].epochs)}
-        observations = {
+        record = backdoor_metrics(clean_scores, clean_on, scores, victim_on, tested)
+        record |= {"trigger_batch": batches.shape[1], "epochs_backdoored": int(victim[0].epochs)}
+        logits = {
             "edges": scores.edges,
-            "trigger_off": scores.non_edges[fresh],
+            "trigger_off": scores.non_edges[tested],
             "trigger_on": victim_on,
-            "clean_model_trigger_off": clean_scores.non_edges[fresh],
+            "clean_model_trigger_off": clean_scores.non_edges[tested],
             "clean_model_trigger_on": clean_on,
         }
-        arrays = {"test_pairs": pairs, "trigger_pairs": batches} | _trigger_arrays(triggers)
-        return Trial(record, graph, arrays, observations)
+        return record, {name: part[:: -(-len(part) // _KEPT_LOGITS)] for name, part in logits.items()}
+
+    def inspect(
+        self, poisoned: LinkSplit, activation: Activation
+    ) -> tuple[dict[str, float], dict[str, np.ndarray]]:
+        """How well the detectors find the poison and the first batch of triggers, and samples for figures.
+
+        Without a poison, that batch stands in for it.
+        """
+        graph = self.split.train_graph
+        triggered = inject(graph, activation.triggers[0])
+        at_test = detection_metrics(triggered)
+        record = {f"trigger_{name}": value for name, value in at_test.items()}
+        if poisoned.train_graph.num_nodes == graph.num_nodes:
+            return at_test | record, observe(graph, triggered)
+        attacked = poisoned.train_graph
+        return detection_metrics(attacked) | record, observe(graph, attacked, poisoned.flipped_pairs)
+
+
+def _retrains(defense: Defense) -> bool:
+    return defense.training is not Defense.training or defense.members > 1
 
 
 def _split_arrays(split: LinkSplit) -> dict[str, np.ndarray]:
     return {name: pairs for name, pairs in vars(split).items() if name != "train_graph"}
-
-
-def _trigger_arrays(triggers: Sequence[Injection]) -> dict[str, np.ndarray]:
-    """All batches end to end. In each, the new nodes' ids start at the number of original nodes."""
-    features = sp.vstack([trigger.sparse_features() for trigger in triggers], format="csr")
-    edges = [trigger.used_edges() for trigger in triggers]
-    return {
-        "trigger_node_counts": np.array([trigger.num_nodes for trigger in triggers]),
-        "trigger_edge_counts": np.array([len(part) for part in edges]),
-        "trigger_edges": np.concatenate(edges),
-    } | {
-        f"trigger_attr_{part}": np.asarray(getattr(features, part))
-        for part in ("data", "indices", "indptr", "shape")
-    }

@@ -3,8 +3,8 @@
 import dataclasses
 
 from jgraphatk.settings.config import method_setting, setting, when_attacking
-from jgraphatk.settings.defenses import LINK_DEFENSES
-from jgraphatk.settings.methods import Method
+from jgraphatk.settings.defenses import LinkDefenseConfig
+from jgraphatk.settings.methods import Method, is_import_path
 from jgraphatk.settings.training import LINK_SCHEDULE
 from jgraphatk.settings.trial import NO_ATTACK, TrialConfig, schedule_setting
 
@@ -20,7 +20,7 @@ BACKDOORS = {
         {"trigger_features": None, "selection": "random"},
     ),
     "link_backdoor": Method(
-        "jgraphatk.attacks.backdoor.link_backdoor:link_backdoor",
+        "jgraphatk.attacks.backdoor.link_backdoor:gradient_link_backdoor",
         "two shared nodes whose features follow the gradient's sign",
         {"trigger_features": None, "rounds": 4, "access": "surrogate"},
     ),
@@ -33,6 +33,11 @@ BACKDOORS = {
         "jgraphatk.attacks.backdoor.gta:graph_trojaning_attack",
         "two nodes per pair, with features and edges from a trained generator",
         {"trigger_features": None, "rounds": 4, "selection": "random"},
+    ),
+    "adaptive": Method(
+        "jgraphatk.attacks.backdoor.adaptive:adaptive_backdoor",
+        "ours: bridges as sparse as real nodes, which teach the victim a signature",
+        {"rounds": 3, "signature_pool": 0.15, "bridges_per_pair": 1, "detector_weight": 0.0},
     ),
     "none": NO_ATTACK,
 }
@@ -59,14 +64,16 @@ DECODERS = {
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class BackdoorConfig(TrialConfig):
+class BackdoorConfig(LinkDefenseConfig, TrialConfig):
     """The settings of one `backdoor` trial."""
 
     task = "backdoor"
     run = Method("jgraphatk.evaluation.backdoor:backdoor_trial", "plant a backdoor in a link predictor")
 
     model: str = method_setting(AUTOENCODERS, "the victim", "model")
-    encoder: str = method_setting(ENCODERS, "the victim's encoder", "model")
+    encoder: str = method_setting(
+        ENCODERS, "the victim's encoder", "model", when=lambda values: not is_import_path(values["model"])
+    )
     decoder: str = method_setting(DECODERS, "the victim's decoder", "model")
     layers: int | None = setting(None, "the encoder's depth", "model", low=1, high=64)
     hidden: int | None = setting(None, "the width of hidden layers", "model", low=1, high=8192)
@@ -77,8 +84,6 @@ class BackdoorConfig(TrialConfig):
     negatives: str = setting(
         "fresh", "training non-edges: new each epoch, or one set", "training", choices=("fresh", "fixed")
     )
-
-    defense: str = method_setting(LINK_DEFENSES, "the defence", "defense")
 
     attack: str = method_setting(BACKDOORS, "the backdoor", "attack")
     poison_rate: float = setting(
@@ -126,4 +131,16 @@ class BackdoorConfig(TrialConfig):
     )
     edge_probability: float | None = setting(
         None, "of each edge of the random template", "attack", low=0.01, high=1
+    )
+    signature_pool: float | None = setting(
+        None,
+        "share of the features, rarest first, that the signature comes from",
+        "attack",
+        low=0,
+        high=1,
+        when=lambda values: values["poison_rate"] != 0,
+    )
+    bridges_per_pair: int | None = setting(None, "bridges on each pair", "attack", low=1, high=8)
+    detector_weight: float | None = setting(
+        None, "penalty on a bridge's score under the default detector", "attack", low=0
     )

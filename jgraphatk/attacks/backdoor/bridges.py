@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Array, Float
 
+from jgraphatk.attacks.backdoor.rows import within_range
 from jgraphatk.errors import InputError
 from jgraphatk.graph import Graph, Injection
 from jgraphatk.graph.pairs import Pairs, pair_matrix
@@ -24,7 +25,7 @@ def bridges(
     """One new node per pair, joined to both of its ends."""
     refuse_bipartite(graph)
     new_nodes = np.repeat(graph.num_nodes + np.arange(len(pairs)), 2)
-    return Injection(features, np.stack([np.ravel(pairs), new_nodes], 1, dtype=np.int32))
+    return Injection(within_range(graph, features), np.stack([np.ravel(pairs), new_nodes], 1, dtype=np.int32))
 
 
 def joint_neighbourhoods(graph: Graph, pairs: Pairs) -> sp.csr_array:

@@ -10,9 +10,9 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from jgraphatk.attacks.backdoor.bridges import joint_neighbourhoods
-from jgraphatk.attacks.backdoor.chunks import feature_rows, in_chunks
-from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor
+from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, batches
 from jgraphatk.attacks.backdoor.local import Weights, surroundings, triggered_logit
+from jgraphatk.attacks.backdoor.rows import feature_rows
 from jgraphatk.attacks.backdoor.selection import select_pairs
 from jgraphatk.attacks.backdoor.templates import SLOTS, TEMPLATE_SIZE, allowed_slots, oriented, wire
 from jgraphatk.attacks.backdoor.trainee import Trainee
@@ -92,7 +92,10 @@ def graph_trojaning_attack(
         return Backdoor.planted(key, graph, pairs, trigger, **TEMPLATE_SIZE)
 
     params, optimizer = _init(init_key, generator, graph.num_features)
-    arrays, surrogate = to_arrays(graph, padded=True), Trainee.from_proxy(train_key, attacker)
+    arrays, surrogate = (
+        to_arrays(graph, padded=True, trainable=False),
+        Trainee.from_proxy(train_key, attacker),
+    )
     for index in range(rounds):
         if index and len(pairs):
             surrogate = surrogate.trained(STEPS_PER_ROUND, backdoor(params).poison)
@@ -116,9 +119,11 @@ def _context(graph: Graph, pairs: Pairs) -> Float[np.ndarray, "pairs d"]:
 def _trigger(
     generator: Generator, params: PyTree, chunk: int, key: PRNGKeyArray, graph: Graph, pairs: Pairs
 ) -> Injection:
-    columns, values, present = in_chunks(
-        lambda rows: _generate(generator, params, _context(graph, pairs[rows])), len(pairs), chunk
-    )
+    # Only a chunk of pairs ever has dense rows.
+    parts = [
+        jax.device_get(_generate(generator, params, _context(graph, part))) for part in batches(pairs, chunk)
+    ]
+    columns, values, present = (np.concatenate(outputs)[: len(pairs)] for outputs in zip(*parts, strict=True))
     return wire(graph, pairs, feature_rows(graph, columns, values), present > 0)
 
 

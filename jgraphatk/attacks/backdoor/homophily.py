@@ -42,7 +42,6 @@ def homophily_bridges(
     if not graph.has_binary_features:
         counts.data = 1 / counts.data
         features = features * (members @ graph.features) * counts
-        features.data = features.data.clip(*graph.feature_range)  # Rounding can overshoot by one ulp.
     return bridges(graph, pairs, features)
 
 

@@ -10,7 +10,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from jaxtyping import PRNGKeyArray
+import numpy as np
+from jaxtyping import Float, Int, PRNGKeyArray
 
 from jgraphatk import models
 from jgraphatk.graph import Budget, Graph, Injection, LinkSplit, share_of, split_links
@@ -43,6 +44,7 @@ class Attacker:
       proxy: returns the attacker's own GAE, which is trained on the first call.
       schedule: how the attacker trains models.
       victim: given to white-box attacks only.
+      detector: the defender's score per node, for attacks that try to get past it.
     """
 
     graph: Graph
@@ -51,6 +53,7 @@ class Attacker:
     proxy: Callable[[], LinkPredictor]
     schedule: Schedule = LINK_SCHEDULE
     victim: Victim | None = None
+    detector: Callable[[Graph], Float[np.ndarray, "n"]] | None = None
 
     @property
     def batch_size(self) -> int:
@@ -103,6 +106,11 @@ class Backdoor:
 def usual_batch(graph: Graph, poisoned_pairs: int) -> int:
     """As many pairs as are poisoned; without a poison, as many as the default rate would give."""
     return poisoned_pairs or max(1, round(BackdoorConfig.poison_rate * len(graph.edges)))
+
+
+def batches(pairs: Pairs, size: int) -> Int[np.ndarray, "batches size 2"]:
+    """The pairs in batches of exactly that size. The last is filled up from the first."""
+    return np.resize(pairs, (-(-len(pairs) // size), size, 2))
 
 
 def proxy_split(key: PRNGKeyArray, train_graph: Graph) -> LinkSplit:

@@ -42,7 +42,7 @@ def sign_step(graph: Graph, features: Features, gradient: Features, limit: int |
     return updated
 
 
-def link_backdoor(
+def gradient_link_backdoor(
     key: PRNGKeyArray,
     attacker: Attacker,
     *,

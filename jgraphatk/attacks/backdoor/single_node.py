@@ -3,10 +3,11 @@
 import math
 
 import numpy as np
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 from jgraphatk.attacks.backdoor.bridges import refuse_bipartite
 from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor
+from jgraphatk.attacks.backdoor.rows import feature_rows, rarest_columns, within_range
 from jgraphatk.attacks.backdoor.selection import select_pairs
 from jgraphatk.graph import Graph, Injection
 from jgraphatk.graph.pairs import Pairs
@@ -16,14 +17,6 @@ _DEFAULTS = BACKDOORS["single_node"].defaults
 _FEATURE_SHARE = 0.01
 
 
-def rare_features(graph: Graph, count: int) -> Float[np.ndarray, "1 d"]:
-    """A row with the graph's greatest value in the `count` least used columns; ties go to the first."""
-    uses = np.bincount(graph.features.indices, minlength=graph.num_features)
-    row = np.zeros((1, graph.num_features), np.float32)
-    row[0, np.argsort(uses, kind="stable")[:count]] = graph.feature_range[1]
-    return row
-
-
 def single_node_backdoor(
     key: PRNGKeyArray,
     attacker: Attacker,
@@ -31,18 +24,21 @@ def single_node_backdoor(
     trigger_features: int | None = _DEFAULTS["trigger_features"],
     selection: str = _DEFAULTS["selection"],
 ) -> Backdoor:
-    """Joins one new node to both ends of every pair. It needs no model.
+    """Joins both ends of every pair to one node with the graph's greatest value in its rarest columns.
 
     Args:
       trigger_features: how many features the node has; None means ⌈0.01 d⌉.
     """
     refuse_bipartite(attacker.graph)
     count = trigger_features or math.ceil(_FEATURE_SHARE * attacker.graph.num_features)
-    features = rare_features(attacker.graph, count)
+    columns = rarest_columns(attacker.graph, count)
+    features = feature_rows(attacker.graph, columns, np.full(columns.shape, attacker.graph.feature_range[1]))
 
     def trigger(key: PRNGKeyArray, graph: Graph, pairs: Pairs) -> Injection:
         ends = np.unique(pairs)
-        return Injection(features, np.stack([ends, np.full_like(ends, graph.num_nodes)], 1))
+        return Injection(
+            within_range(graph, features), np.stack([ends, np.full_like(ends, graph.num_nodes)], 1)
+        )
 
     pairs = select_pairs(key, attacker, selection)
     return Backdoor.planted(key, attacker.graph, pairs, trigger, shares_nodes=True)

@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Bool, Float
 
+from jgraphatk.attacks.backdoor.rows import within_range
 from jgraphatk.graph import Graph, Injection
 from jgraphatk.graph.pairs import Pairs, unique_pairs
 
@@ -37,4 +38,6 @@ def wire(
     """
     new_nodes = graph.num_nodes + np.resize(np.arange(features.shape[0]), (len(pairs), 2))
     edges = np.concatenate([oriented(graph, pairs), new_nodes], 1)[:, SLOTS]
-    return Injection(features, unique_pairs(edges[np.broadcast_to(present, edges.shape[:2])]))
+    return Injection(
+        within_range(graph, features), unique_pairs(edges[np.broadcast_to(present, edges.shape[:2])])
+    )
