@@ -17,6 +17,8 @@ def prepare_process() -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(platformdirs.user_cache_path("jgraphatk") / "jax"))
     # A small graph's run is many short compilations, none of which JAX would keep by default.
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # XLA logs a page of harmless errors about CPU features for each program that it loads from the cache.
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 
 def import_from_current_folder() -> None:
