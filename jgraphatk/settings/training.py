@@ -21,5 +21,5 @@ class Schedule:
     devices: int = 1
 
 
-LINK_SCHEDULE = Schedule(max_epochs=300, patience=20, learning_rate=0.01)
+LINK_SCHEDULE = Schedule(max_epochs=300, patience=20, learning_rate=0.003)
 NODE_SCHEDULE = Schedule(max_epochs=500, patience=50, learning_rate=0.005)
