@@ -3,13 +3,13 @@
 import functools
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jgraphatk.graph import GraphLike, to_arrays
 from jgraphatk.models.decoders import DotDecoder
 from jgraphatk.models.networks import NetworkFactory, gcn_encoder
+from jgraphatk.models.noise import normal_noise
 from jgraphatk.sparse import Operator
 
 EMBEDDING_WIDTH = 64
@@ -18,7 +18,7 @@ MAX_LOG_STD = 10.0
 
 def gaussian_kl(mean: Float[Array, "n width"], log_std: Float[Array, "n width"]) -> Float[Array, "n"]:
     """KL(N(μ, σ²) ‖ N(0, I)) = ½ Σ (μ² + σ² − 1 − 2 log σ), per node."""
-    return 0.5 * (mean**2 + jnp.exp(2 * log_std) - 1 - 2 * log_std).sum(1)
+    return 0.5 * (mean**2 + jnp.exp(log_std) ** 2 - 1 - 2 * log_std).sum(1)
 
 
 class Autoencoder(nn.Module):
@@ -51,7 +51,7 @@ class Autoencoder(nn.Module):
             return mean
         log_std = jnp.minimum(log_std, MAX_LOG_STD)
         self.sow("losses", "kl", arrays.mean_over_nodes(gaussian_kl(mean, log_std)) / arrays.is_node.sum())
-        return mean + jax.random.normal(self.make_rng("dropout"), mean.shape) * jnp.exp(log_std)
+        return mean + normal_noise(self.make_rng("dropout"), mean.shape) * jnp.exp(log_std)
 
     def decode(
         self, left: Float[Array, "rows width"], right: Float[Array, "columns width"], pairs: Operator

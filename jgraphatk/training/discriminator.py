@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from jgraphatk.graph import GraphArrays
-from jgraphatk.models.decoders import Mlp
+from jgraphatk.models.noise import normal_noise
 from jgraphatk.training.loop import descend
 
 STEPS_PER_EPOCH = 5
@@ -16,8 +18,22 @@ LEARNING_RATE = 1e-4
 # Against a young discriminator the validation loss swings, and patience would run out in a dip.
 WARMUP_EPOCHS = 30
 
-_NETWORK = Mlp((64, 64, 1))
+HIDDEN = 64
+
 _OPTIMIZER = optax.adam(LEARNING_RATE)
+
+
+class _Network(nn.Module):
+    """An MLP with two hidden layers. With a column per node, its weights' gradients take a faster product."""
+
+    @nn.compact
+    def __call__(self, hidden: Float[Array, "width n"]) -> Float[Array, "n"]:
+        init = nn.initializers.lecun_normal(in_axis=1, out_axis=0)
+        for index, width in enumerate((HIDDEN, HIDDEN, 1)):
+            kernel = self.param(f"kernel_{index}", init, (width, hidden.shape[0]))
+            outputs = kernel @ hidden + self.param(f"bias_{index}", nn.initializers.zeros, (width, 1))
+            hidden = nn.relu(outputs)
+        return outputs[0]
 
 
 class Discriminator(NamedTuple):
@@ -28,18 +44,18 @@ class Discriminator(NamedTuple):
 
     @classmethod
     def init(cls, key: PRNGKeyArray, embeddings: Float[Array, "n width"]) -> "Discriminator":
-        variables = _NETWORK.init(key, embeddings)
+        variables = _Network().init(key, embeddings.T)
         return cls(variables, _OPTIMIZER.init(variables))
 
     def trained(
         self, key: PRNGKeyArray, embeddings: Float[Array, "n width"], graph: GraphArrays
     ) -> "Discriminator":
         """The discriminator after an epoch's steps, each against a new draw."""
-        embeddings = jax.lax.stop_gradient(embeddings)
+        columns = jax.lax.stop_gradient(embeddings).T
 
         def step(index: Array, current: Discriminator) -> Discriminator:
-            prior = jax.random.normal(jax.random.fold_in(key, index), embeddings.shape)
-            grads = jax.grad(discriminator_loss)(current.variables, prior, embeddings, graph)
+            prior = normal_noise(jax.random.fold_in(key, index), columns.shape)
+            grads = jax.grad(discriminator_loss)(current.variables, prior.T, columns.T, graph)
             return Discriminator(*descend(_OPTIMIZER, *current, grads))
 
         return jax.lax.fori_loop(0, STEPS_PER_EPOCH, step, self)
@@ -61,4 +77,4 @@ def generator_loss(
 
 
 def _logits(variables: PyTree, rows: Array) -> Array:
-    return jax.numpy.asarray(_NETWORK.apply(variables, rows))[:, 0]
+    return jnp.asarray(_Network().apply(variables, rows.T))

@@ -41,12 +41,12 @@ class LinkPredictor(struct.PyTreeNode):
 
     def embed(self, graph: GraphLike) -> Float[np.ndarray, "n width"]:
         """The embeddings of any graph, on the host."""
-        arrays = to_arrays(graph, padded=True)
+        arrays = to_arrays(graph, padded=True, trainable=False)
         return np.asarray(self.encode(arrays))[np.asarray(arrays.is_node)]
 
     def score(self, graph: GraphLike, pairs: Pairs) -> Float[np.ndarray, "pairs"]:
         """The logit of a link for each pair, on the host."""
-        arrays, pairs = to_arrays(graph, padded=True), np.asarray(pairs)
+        arrays, pairs = to_arrays(graph, padded=True, trainable=False), np.asarray(pairs)
         if ((pairs < 0) | (pairs >= np.asarray(arrays.is_node).sum())).any():
             raise InputError("a pair names a node that the graph does not have")
         listed = padded_pairs(pairs, np.ones(len(pairs), np.float32), arrays.num_rows)

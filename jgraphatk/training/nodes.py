@@ -34,7 +34,7 @@ class Classifier(struct.PyTreeNode):
 
     def logits(self, graph: GraphLike) -> Float[np.ndarray, "n classes"]:
         """The logits for any graph, on the host."""
-        arrays = to_arrays(graph, padded=True)
+        arrays = to_arrays(graph, padded=True, trainable=False)
         return np.asarray(self(arrays))[np.asarray(arrays.is_node)]
 
 
