@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Int, PRNGKeyArray
 
@@ -12,21 +13,22 @@ from jgraphatk import models
 from jgraphatk.attacks.injection import Problem, Victim, make_problem, random_injection
 from jgraphatk.defenses import Defense
 from jgraphatk.errors import InputError
+from jgraphatk.evaluation.detection import detection_metrics
 from jgraphatk.evaluation.metrics import finite, share, wasserstein
+from jgraphatk.evaluation.observations import observe
 from jgraphatk.evaluation.trial import Stages, Trial, describe, environment, member_keys
 from jgraphatk.graph import (
-    Budget,
     Graph,
+    GraphArrays,
     Injection,
     NodeSplit,
     check_injection,
     inject,
-    injection_budget,
     poison_nodes,
-    share_of,
     split_nodes,
     usage,
 )
+from jgraphatk.graph.budget import trial_budget
 from jgraphatk.graph.homophily import node_homophily
 from jgraphatk.keys import host_rng, stream
 from jgraphatk.models.build import node_model
@@ -47,16 +49,10 @@ def inject_trial(graph: Graph, config: InjectConfig, seed: int, stages: Stages |
     stages.start_trial(graph, seed)
     with jax.default_matmul_precision(config.precision):
         key = jax.random.key(seed)
-        split = stages.run("split", {}, lambda: split_nodes(stream(key, "split"), graph))
+        split = stages.run("split", {"of": "nodes"}, lambda: split_nodes(stream(key, "split"), graph))
         trial = _Run(key, graph, split, config, stages).trial()
     record = describe(graph, config, seed, split.digest) | trial.record | stages.timings() | environment()
     return dataclasses.replace(trial, record=record)
-
-
-def trial_budget(graph: Graph, config: InjectConfig) -> Budget:
-    """What every attack of a trial, and its control, may use."""
-    nodes = config.fake_nodes or share_of(config.node_ratio, graph.num_nodes, "node_ratio", "nodes")
-    return injection_budget(graph, nodes, config.max_fake_degree)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -221,12 +217,11 @@ class _Run:
             "homophily_real": float(before.mean()),
             "homophily_fake": float(fake.mean()) if len(fake) else float("nan"),
         }
-        observations = {"homophily_before": before, "homophily_after": after, "homophily_fake": fake}
-        return Trial(record, attacked, {}, observations)
+        return Trial(record | detection_metrics(attacked), attacked, {}, observe(self.graph, attacked))
 
 
-def _mean_logits(members: Members, graph: Any) -> jax.Array:
-    return sum(member(graph) for member in members) / len(members)  # type: ignore[return-value]
+def _mean_logits(members: Members, graph: GraphArrays) -> jax.Array:
+    return jnp.stack([member(graph) for member in members]).mean(0)
 
 
 def _split_arrays(split: NodeSplit) -> dict[str, np.ndarray]:

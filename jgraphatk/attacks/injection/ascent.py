@@ -49,7 +49,7 @@ class StepSizes(NamedTuple):
         projected. The heavy ones then crowd out the light ones, so that rounding loses little.
     """
 
-    links: float | None = 0.5
+    links: float | None = 0.4
     features: float | None = 0.3
     sharpening: float = 0.2
 

@@ -29,7 +29,6 @@ def imgia(
     homophily_weight: float = _DEFAULTS["homophily_weight"],
     learn_links: bool = True,
     learn_features: bool = False,
-    sizes: StepSizes = StepSizes(),
 ) -> Injection:
     """Samples features (Eq. 4-5), learns a link mask (Eq. 6-7), then adjusts both for homophily (Eq. 8-11).
 
@@ -48,6 +47,7 @@ def imgia(
     anywhere = jnp.ones(problem.num_nodes, bool)
     mask = Mask.uniform(link_key, problem) if learn_links else random_links(link_key, problem, anywhere)
 
+    sizes = StepSizes()
     generating = sizes._replace(
         links=sizes.links if learn_links else None, features=sizes.features if learn_features else None
     )

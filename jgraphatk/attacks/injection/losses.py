@@ -45,10 +45,10 @@ def node_harm(
 
 
 def harm(problem: Problem, logits: Float[Array, "n+m classes"], loss: Loss) -> Float[Array, ""]:
-    """The targets' summed harm per fake node.
+    """The targets' summed harm per injected edge.
 
     A mean over the targets would shrink as the graph grows, and the homophily term, which is a mean over
     the fake nodes, would drown it.
     """
     per_node = node_harm(problem, logits[: problem.num_nodes], problem.labels, loss)
-    return jnp.where(problem.is_target, per_node, 0).sum() / problem.budget.nodes
+    return jnp.where(problem.is_target, per_node, 0).sum() / problem.budget.edges

@@ -33,7 +33,7 @@ class Mask(struct.PyTreeNode):
         """The all-ones mask scaled down to the budget: the full m × n block, or past `limit` a sample."""
         m, n, edges = problem.budget.nodes, problem.num_nodes, problem.budget.edges
         width = n if m * n <= limit else min(n, max(_BLOCK_WIDTH, 8 * edges // m))
-        candidates = None if width == n else _draw_candidates(key, (m, width), n)
+        candidates = None if width == n else draw_candidates(key, (m, width), n)
         return cls(jnp.full((m, width), edges / (m * width)), candidates, n)
 
     @classmethod
@@ -78,7 +78,7 @@ class Mask(struct.PyTreeNode):
         """New candidates in the place of those whose weight has fallen to 0 (Geisler et al. 2021)."""
         if self.candidates is None:
             return self
-        fresh = _draw_candidates(key, self.candidates.shape, self.num_nodes)
+        fresh = draw_candidates(key, self.candidates.shape, self.num_nodes)
         return self.replace(candidates=jnp.where(self.weights > 0, self.candidates, fresh))
 
     def edges(self, budget: Budget) -> tuple[Int[Array, "e 2"], Float[Array, "e"]]:
@@ -97,7 +97,7 @@ def slots_per_fake(budget: Budget) -> int:
     return -(-budget.edges // budget.nodes)
 
 
-def _draw_candidates(key: PRNGKeyArray, shape: tuple[int, ...], num_nodes: int) -> Int[Array, "m k"]:
+def draw_candidates(key: PRNGKeyArray, shape: tuple[int, ...], num_nodes: int) -> Int[Array, "m k"]:
     # Column c draws among the nodes c, c + k, c + 2k, ..., so a row has no repeats and needs no sort.
     width = shape[1]
     columns = jnp.arange(width)[None]
