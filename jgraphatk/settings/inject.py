@@ -16,6 +16,26 @@ INJECTION_ATTACKS = {
     "imgia_e1": Method("jgraphatk.attacks.injection.imgia:imgia_e1", "learnt features, random links", _IMGIA),
     "imgia_e2": Method("jgraphatk.attacks.injection.imgia:imgia_e2", "learnt features and links", _IMGIA),
     "random": Method("jgraphatk.attacks.injection.random:random_injection", "the control"),
+    "gnia": Method("jgraphatk.attacks.injection.gnia:gnia", "a trained generator", {"attack_steps": 200}),
+    "nipa": Method("jgraphatk.attacks.injection.nipa:nipa", "hierarchical Q-learning", {"attack_steps": 600}),
+    "tdgia": Method("jgraphatk.attacks.injection.tdgia:tdgia", "links to weak nodes", {"attack_steps": 100}),
+    "afgsm": Method("jgraphatk.attacks.injection.afgsm:afgsm", "closed form on a linear model"),
+    "gafnc": Method(
+        "jgraphatk.attacks.injection.gafnc:gafnc",
+        "a GAN's features, learnt links",
+        {"attack_steps": 200, "attack_loss": "tanh_margin"},
+    ),
+    "pgd": Method(
+        "jgraphatk.attacks.injection.pgd:pgd",
+        "signed gradient steps; HAO with --homophily_weight",
+        {"attack_steps": 500, "attack_loss": "tanh_margin", "homophily_weight": 0.0},
+    ),
+    "lpgia": Method("jgraphatk.attacks.injection.lpgia:lpgia", "label propagation, no gradients"),
+    "greedy": Method(
+        "jgraphatk.attacks.injection.greedy:greedy",
+        "ours: discrete search with exact gains",
+        {"attack_steps": 400, "homophily_weight": 0.0, "concentration": 4.0},
+    ),
     "none": NO_ATTACK,
 }
 
@@ -63,6 +83,9 @@ class InjectConfig(TrialConfig):
     )
     homophily_weight: float | None = setting(
         None, "λ, the weight of the fake nodes' homophily", "attack", low=0
+    )
+    concentration: float | None = setting(
+        None, "spend the budget on this many times fewer nodes", "attack", low=1
     )
 
     node_ratio: float = setting(

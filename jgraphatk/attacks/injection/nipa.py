@@ -1,0 +1,290 @@
+"""NIPA, node injection poisoning by hierarchical Q-learning (Sun et al., WWW 2020)."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
+
+from jgraphatk.attacks.injection.features import column_moment, features_per_fake
+from jgraphatk.attacks.injection.interface import Problem
+from jgraphatk.attacks.injection.losses import cross_entropy, node_harm, tanh_margin
+from jgraphatk.attacks.injection.projections import top_k_mask
+from jgraphatk.attacks.injection.targets import contest
+from jgraphatk.graph import Injection, attach_edges
+from jgraphatk.keys import bulk_key
+from jgraphatk.settings.inject import INJECTION_ATTACKS
+from jgraphatk.training.loop import descend
+
+_WIDTH = 32
+_CANDIDATES = 64  # The real nodes, drawn afresh for each move, among which the second action chooses.
+_DISCOUNT = 0.9
+_BATCH = 10
+_ROLLOUTS = 4
+_TARGET_RATE = 0.05  # The share of the way by which the target network follows after each move.
+_LEAST_EXPLORATION = 0.05
+_OPTIMIZER = optax.adam(0.01)
+
+
+class Board(NamedTuple):
+    """A state: the links made so far, in order, and the fake nodes' labels."""
+
+    fakes: Int[Array, "edges"]
+    reals: Int[Array, "edges"]
+    is_made: Bool[Array, "edges"]
+    labels: Int[Array, "m"]
+
+    def degrees(self) -> Int[Array, "m"]:
+        return jnp.zeros_like(self.labels).at[self.fakes].add(self.is_made)
+
+    def is_linked(self, fake: Array, nodes: Int[Array, "few"]) -> Bool[Array, "few"]:
+        return ((self.is_made & (self.fakes == fake))[None] & (self.reals[None] == nodes[:, None])).any(1)
+
+    def after(self, turn: Array, move: Int[Array, "3"]) -> Board:
+        """The state after a move (fake node, neighbour, label). A link that exists is not made again."""
+        fake, real, label = move
+        changes = (turn, fake), (turn, real), (turn, ~self.is_linked(fake, real[None])[0]), (fake, label)
+        return Board(*(part.at[at].set(value) for part, (at, value) in zip(self, changes, strict=True)))
+
+
+class Game(struct.PyTreeNode):
+    """The attack as a game of Δ_S moves, with the fake nodes' features and first labels fixed."""
+
+    problem: Problem
+    features: Float[Array, "m d"]
+    start: Board
+    traits: Float[Array, "n 3"]  # Whether a node is a target, its margin, and 1/√d̃.
+    first_damage: Float[Array, ""] | None = None
+
+    @classmethod
+    def new(cls, key: PRNGKeyArray, problem: Problem) -> Game:
+        """Rows are the column means plus N(0, 1) noise, with their k largest entries; labels are random."""
+        feature_key, label_key = jax.random.split(key)
+        budget, graph = problem.budget, problem.graph
+        draws = jax.random.normal(feature_key, (budget.nodes, problem.num_features))
+        draws += column_moment(graph.features, 1)[None]
+        values = jnp.ones_like(draws) if budget.binary else draws.clip(budget.low, budget.high)
+        rows = values * top_k_mask(draws if budget.low >= 0 else abs(draws), features_per_fake(budget))
+        slots = jnp.zeros(budget.edges, jnp.int32)
+        labels = jax.random.randint(label_key, (budget.nodes,), 0, problem.num_classes)
+        leads = contest(problem, jax.nn.softmax(problem.victim(graph))).lead
+        traits = jnp.stack([problem.is_target, leads, jax.lax.rsqrt(graph.adjacency.row_sums() + 1)], 1)
+        game = cls(problem, rows, Board(slots, slots, slots.astype(bool), labels), traits)
+        return game.replace(first_damage=game.damage(game.start))
+
+    def parts(self, board: Board) -> tuple[Array, Array, Array]:
+        """The features, edges and weights of a state's injection."""
+        edges = jnp.stack([board.reals, self.problem.num_nodes + board.fakes], 1)
+        return self.features, edges, board.is_made.astype(jnp.float32)
+
+    def damage(self, board: Board) -> Float[Array, ""]:
+        """A smooth count of the targets that the linear model Â²XW loses once it is poisoned.
+
+        One Polyak step on the fake nodes' cross-entropy, from W = W₁W₂, stands in for retraining.
+        """
+        problem, graph = self.problem, attach_edges(self.problem.graph, *self.parts(board))
+        adjacency, weights = graph.adjacency.normalized(), jnp.matmul(*problem.surrogate_weights())
+
+        def logits(weights: Array) -> Array:
+            return adjacency @ (adjacency @ (graph.features @ weights))
+
+        fit = jax.value_and_grad(lambda w: cross_entropy(logits(w)[problem.num_nodes :], board.labels).sum())
+        loss, slope = fit(weights)
+        poisoned = weights - slope * loss / jnp.maximum((slope**2).sum(), 1e-12)
+        harms = node_harm(problem, logits(poisoned)[: problem.num_nodes], problem.labels, tanh_margin)
+        return harms.sum(where=problem.is_target) / 2
+
+    def candidates(self, key: PRNGKeyArray, *batch: int) -> Int[Array, "*batch candidates"]:
+        """Real nodes at random, half of them from the targets."""
+        is_target = self.problem.is_target
+        chances = is_target / is_target.sum().clip(min=1) + 1 / len(is_target)
+        return jax.random.choice(key, len(is_target), (*batch, _CANDIDATES), p=chances)
+
+
+class Agent(nn.Module):
+    """Three Q-networks, for the fake node, its neighbour and its label. Each sees the actions before it."""
+
+    classes: int
+
+    def setup(self) -> None:
+        self.trait_map, self.message_map = nn.Dense(_WIDTH), nn.Dense(_WIDTH)
+        self.label_map = nn.Sequential([nn.Dense(_WIDTH), nn.relu, nn.Dense(_WIDTH), nn.relu])
+        last = functools.partial(nn.Dense, kernel_init=nn.initializers.zeros)
+        self.heads = [nn.Sequential([nn.Dense(_WIDTH), nn.relu, last(size)]) for size in (1, 1, self.classes)]
+
+    @nn.compact
+    def embed(self, game: Game) -> tuple[Float[Array, "n+m width"], Float[Array, "n+m width"]]:
+        """U + Â·M on the clean graph, and the messages M = Linear(ReLU(U)), where U is linear in X."""
+        graph, m = game.problem.graph, len(game.features)
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (game.features.shape[1], _WIDTH))
+        own = jnp.vstack([graph.features @ kernel + self.trait_map(game.traits), game.features @ kernel])
+        messages = self.message_map(nn.relu(own))
+        return own + jnp.vstack([graph.adjacency.normalized() @ messages[:-m], messages[-m:]]), messages
+
+    def decide(
+        self, game: Game, embedding: PyTree, board: Board, candidates: Array, forced: Int[Array, "3"]
+    ) -> tuple[Int[Array, "3"], Float[Array, "3"], Float[Array, "3"]]:
+        """A move, the Q-values of its three actions, and the highest Q-values on offer at each.
+
+        Each action is the `forced` one if that is allowed and not −1, and otherwise the best.
+        """
+        (base, messages), n, degrees = embedding, game.problem.num_nodes, board.degrees()
+        shares = (board.is_made * game.traits[board.reals, 2] * jax.lax.rsqrt(degrees + 1.0)[board.fakes])[
+            :, None
+        ]
+        fakes = nn.relu(base[n:].at[board.fakes].add(shares * messages[board.reals]))
+        is_end = candidates[:, None] == board.reals[None]
+        reals = nn.relu(base[candidates] + is_end @ (shares * messages[n + board.fakes]))
+        labels = self.label_map(jax.nn.one_hot(board.labels, self.classes).ravel())
+
+        def act(level: int, known: list[Array], options: Array, allowed: Array) -> tuple[Array, Array, Array]:
+            inputs = jnp.hstack(
+                [jnp.tile(jnp.hstack([fakes.mean(0), labels, *known]), (len(options), 1)), options]
+            )
+            values = self.heads[level](inputs).ravel()
+            best = jnp.where(allowed, values, -jnp.inf).argmax()
+            action = jnp.where((forced[level] >= 0) & allowed[forced[level]], forced[level], best)
+            return action, values[action], values[best]
+
+        first = act(0, [], fakes, degrees < game.problem.budget.max_degree)
+        fake = first[0]
+        second = act(1, [fakes[fake]], reals, ~board.is_linked(fake, candidates))
+        third = act(2, [fakes[fake]], reals[second[0]][None], jnp.ones(self.classes, bool))
+        actions, taken, best = map(jnp.stack, zip(first, second, third, strict=True))
+        return actions.at[1].set(candidates[actions[1]]), taken, best
+
+    def __call__(self, game: Game) -> tuple[Array, Array, Array]:
+        """The first decision, on one candidate. It touches every weight, as `init` needs."""
+        return self.decide(game, self.embed(game), game.start, jnp.zeros(1, jnp.int32), jnp.full(3, -1))
+
+
+class Replay(NamedTuple):
+    """Every move of training. A state is the moves of its episode so far, so none is stored."""
+
+    moves: Int[Array, "steps 3"]
+    is_made: Bool[Array, "steps"]
+    rewards: Float[Array, "steps"]
+
+    def board(self, start: Board, time: Array) -> Board:
+        """The state in which the move at `time` was made."""
+        turns = jnp.arange(len(start.fakes))
+        is_past = turns < time % len(turns)
+        times = jnp.where(is_past, time - time % len(turns) + turns, 0)
+        fakes, reals, labels = self.moves[times].T
+        latest = jnp.full_like(start.labels, -1).at[fakes].max(jnp.where(is_past, turns, -1))
+        return Board(
+            fakes, reals, is_past & self.is_made[times], jnp.where(latest < 0, start.labels, labels[latest])
+        )
+
+
+def q_targets(
+    best: Float[Array, "batch 3"], best_next: Float[Array, "batch"], rewards: Array, is_last: Array
+) -> Float[Array, "batch 3"]:
+    """y = r + γ·max Q′ of the next action. Only a move's third action is rewarded, or can end an episode."""
+    third = rewards + _DISCOUNT * jnp.where(is_last, 0, best_next)
+    return jnp.column_stack([_DISCOUNT * best[:, 1:], third])
+
+
+class _Learner(NamedTuple):
+    params: PyTree
+    optimizer: optax.OptState
+    target: PyTree
+    replay: Replay
+    damage: Array
+
+
+def _train_step(key: PRNGKeyArray, game: Game, time: Array, learner: _Learner) -> _Learner:
+    """One ε-greedy move, and one update on a sample of the moves so far."""
+    explore_key, action_key, move_key, sample_key, candidate_key = jax.random.split(key, 5)
+    params, optimizer, target, replay, before = learner
+    problem, agent, turn = game.problem, Agent(game.problem.num_classes), time % game.problem.budget.edges
+    embedding, pull_back = jax.vjp(lambda params: agent.apply(params, game, method="embed"), params)
+
+    def decide(params: PyTree, embedding: PyTree, *batches: PyTree) -> tuple[Array, Array, Array]:
+        return jax.vmap(functools.partial(agent.apply, params, game, embedding, method="decide"))(*batches)
+
+    exploration = jnp.maximum(1 - 1.5 * time / len(replay.moves), _LEAST_EXPLORATION)
+    options = jnp.array([problem.budget.nodes, _CANDIDATES, problem.num_classes])
+    at_random = jax.random.randint(action_key, (3,), 0, options)
+    forced = jnp.where(jax.random.uniform(explore_key, (3,)) < exploration, at_random, -1)
+    board = replay.board(game.start, time)
+    move, *_ = agent.apply(params, game, embedding, board, game.candidates(move_key), forced, method="decide")
+    board = board.after(turn, move)
+    damage = game.damage(board)
+    reward = jnp.clip(damage - jnp.where(turn == 0, game.first_damage, before), -1, 1)
+    replay = jax.tree.map(
+        lambda log, new: log.at[time].set(new), replay, Replay(move, board.is_made[turn], reward)
+    )
+
+    times = jax.random.randint(sample_key, (_BATCH,), 0, time + 1)
+    # The states, and then their successors. The neighbour that was chosen is put first among the candidates.
+    boards = jax.vmap(replay.board, (None, 0))(game.start, jnp.concatenate([times, times + 1]))
+    moves = jnp.tile(replay.moves[times], (2, 1))
+    candidates, forced = (
+        game.candidates(candidate_key, 2 * _BATCH).at[:, 0].set(moves[:, 1]),
+        moves.at[:, 1].set(0),
+    )
+    *_, best = decide(target, agent.apply(target, game, method="embed"), boards, candidates, forced)
+    is_last = (times + 1) % problem.budget.edges == 0
+    wanted = q_targets(best[:_BATCH], best[_BATCH:, 0], replay.rewards[times], is_last)
+    batch = jax.tree.map(lambda part: part[:_BATCH], (boards, candidates[:, :1], forced))
+    loss = jax.grad(lambda *inputs: optax.squared_error(decide(*inputs, *batch)[1], wanted).mean(), (0, 1))
+    direct, through_embedding = loss(params, embedding)
+    grads = optax.tree.add(direct, *pull_back(through_embedding))
+    params, optimizer = descend(_OPTIMIZER, params, optimizer, grads)
+    return _Learner(params, optimizer, optax.incremental_update(params, target, _TARGET_RATE), replay, damage)
+
+
+def _play(key: PRNGKeyArray, game: Game, params: PyTree) -> Board:
+    """The end of one greedy episode."""
+    agent = Agent(game.problem.num_classes)
+    embedding = agent.apply(params, game, method="embed")
+
+    def play_turn(turn: Array, board: Board) -> Board:
+        candidates = game.candidates(jax.random.fold_in(key, turn))
+        move, *_ = agent.apply(params, game, embedding, board, candidates, jnp.full(3, -1), method="decide")
+        return board.after(turn, move)
+
+    return jax.lax.fori_loop(0, game.problem.budget.edges, play_turn, game.start)
+
+
+@functools.partial(jax.jit, static_argnames="attack_steps")
+def nipa(
+    key: PRNGKeyArray,
+    problem: Problem,
+    *,
+    attack_steps: int = INJECTION_ATTACKS["nipa"].defaults["attack_steps"],
+) -> Injection:
+    """Learns to choose links and labels for noisy fake nodes, and returns its most damaging greedy episode.
+
+    Args:
+      attack_steps: moves of training, each followed by an update. An episode has one move per edge.
+    """
+    game_key, init_key, training_key, play_key = jax.random.split(bulk_key(key), 4)
+    game, period = Game.new(game_key, problem), -(-attack_steps // _ROLLOUTS)
+
+    def step(time: Array, learner: _Learner) -> _Learner:
+        return _train_step(jax.random.fold_in(training_key, time), game, time, learner)
+
+    def run_round(index: Array, state: tuple[_Learner, Board, Array]) -> tuple[_Learner, Board, Array]:
+        learner, *best = state
+        learner = jax.lax.fori_loop(
+            index * period, jnp.minimum(attack_steps, (index + 1) * period), step, learner
+        )
+        board = _play(jax.random.fold_in(play_key, index), game, learner.params)
+        damage = game.damage(board)
+        return learner, *optax.tree.where(damage > best[1], [board, damage], best)
+
+    params = Agent(problem.num_classes).init(init_key, game)
+    replay = Replay(
+        jnp.zeros((attack_steps, 3), jnp.int32), jnp.zeros(attack_steps, bool), jnp.zeros(attack_steps)
+    )
+    start = _Learner(params, _OPTIMIZER.init(params), params, replay, jnp.float32(0))
+    _, board, _ = jax.lax.fori_loop(0, _ROLLOUTS, run_round, (start, game.start, jnp.float32(-jnp.inf)))
+    return Injection(*game.parts(board), labels=board.labels)
