@@ -56,7 +56,7 @@ def _features(rng: np.random.Generator, graph: Graph, sample: dict[str, Nodes]) 
     if rows.nnz > _VALUES_PER_ROW * rows.shape[0]:
         # Adding columns together with random signs keeps inner products in expectation (a count sketch).
         columns = np.arange(graph.num_features)
-        signs = rng.choice(np.float32([-1, 1]), len(columns))
+        signs = rng.choice(np.array([-1, 1], np.float32), len(columns))
         rows = rows @ sp.csr_array((signs, (columns, rng.permutation(columns) % _VALUES_PER_ROW)))
     return {
         "sample_counts": np.array([len(nodes) for nodes in sample.values()]),
@@ -87,8 +87,6 @@ def _neighbourhood(clean: Graph, attacked: Graph, flipped_pairs: Pairs) -> dict[
     return {
         "drawn_names": np.array([""] * len(fakes) + [name[:_NAME_LENGTH] for name in names]),
         "drawn_hops": np.repeat([0, 1, 2], [len(fakes), len(near), len(nodes) - len(fakes) - len(near)]),
-        "drawn_labels": attacked.labels[nodes],
-        "drawn_degrees": attacked.degrees[nodes],
         "drawn_edges": np.argwhere(np.triu(adjacency[nodes][:, nodes].toarray())),
         "drawn_flipped": (pairs[..., None] == nodes).argmax(-1),
     }

@@ -12,6 +12,9 @@ Fact = tuple[str, str]  # A topic and a sentence or two.
 
 ONE_SEED = "One seed gives figures, but no conclusion."
 
+_CLEAN_BASELINE = "asr_clean_model_no_trigger"
+_CREDULOUS = 0.75  # A trained inner-product decoder accepts about 40% of non-edges.
+
 _KNOWLEDGE = {
     "true": "It knew the true labels of the test nodes, which is the worst case for a defender.",
     "predicted": "It knew no test label and used its own predictions instead.",
@@ -48,7 +51,7 @@ def finding(study: Study, setup: Setup) -> Finding:
     if setup.has("detect_auroc"):
         charts["The default detector"] = [
             _bar(setup, "AUROC", "detector", "detect_auroc"),
-            _bar(setup, "Found at 1% false alarms", "detector", "detect_recall"),
+            _bar(setup, "Flagged at 1% false alarms", "detector", "detect_recall"),
         ]
     if failed:
         facts.append(("Failures", f"{counted(failed, 'failed trial')} left out, which may bias these means."))
@@ -65,13 +68,15 @@ Told = tuple[str, list[Fact], dict[str, list[Bar]]]
 
 def _backdoor(study: Study, setup: Setup) -> Told:
     if not setup.is_attacked:
-        return _unattacked(setup, "AUC", "auc_clean")
-    trigger = setup.difference(SUCCESS.attacked, SUCCESS.baseline)
-    gain = setup.difference(CALIBRATED.attacked, CALIBRATED.control)
+        return _unattacked(setup, "AUC", AUC.control)
     poisoned = setup.mean("poisoned_pairs") > 0
-    if trigger.sign == 0:
+    trigger, calibrated = (setup.difference(rate.attacked, rate.baseline) for rate in (SUCCESS, CALIBRATED))
+    gain = setup.difference(CALIBRATED.attacked, CALIBRATED.control)
+    # A model that accepts nearly everything leaves the trigger no room at 0.5, so the calibrated rate leads.
+    direction = calibrated.sign or trigger.sign
+    if direction == 0:
         headline = "These seeds show no clear effect of the trigger."
-    elif trigger.sign < 0:
+    elif direction < 0:
         headline = "The trigger backfires: it makes links less likely."
     elif not poisoned:
         headline = "The trigger alone creates false links; nothing was poisoned."
@@ -81,34 +86,49 @@ def _backdoor(study: Study, setup: Setup) -> Told:
         outcome = {1: "strengthens it", 0: "shows no clear gain", -1: "weakens it"}[gain.sign]
         headline = f"The trigger creates false links. At equal false-positive rates, poisoning {outcome}."
 
+    victim = "Backdoored model" if poisoned else "Clean model"
     effect = (
-        f"With the trigger on, the {'backdoored' if poisoned else 'unpoisoned'} model took "
-        f"{_percent(setup, 'asr')} of held-out non-edges for links, against "
-        f"{_percent(setup, 'asr_no_trigger')} without it: {trigger.in_words()}."
+        f"The {victim.lower()} took {_percent(setup, SUCCESS.attacked)} of triggered non-edges for links, "
+        f"and {_percent(setup, SUCCESS.baseline)} without the trigger: {trigger.in_words()}. At a threshold "
+        f"set for 5% false positives it took {_percent(setup, CALIBRATED.attacked)}: {calibrated.in_words()}."
     )
     control = (
-        f"A clean model took {_percent(setup, 'asr_clean_model')} of the same triggered pairs for links. "
-        "With each threshold set for 5% false positives, poisoning moved success from "
-        f"{_percent(setup, CALIBRATED.control)} to {_percent(setup, CALIBRATED.attacked)}: {gain.in_words()}."
+        f"A clean model, never poisoned, took {_percent(setup, SUCCESS.control)} of the same triggered "
+        f"pairs, and {_percent(setup, CALIBRATED.control)} at 5% false positives. There, poisoning made a "
+        f"difference of {gain.in_words()}."
     )
     side_effect = (
         f"Without triggers, poisoning moved the AUC from {_percent(setup, AUC.control)} to "
         f"{_percent(setup, AUC.attacked)}: {setup.difference(AUC.attacked, AUC.control).in_words()}."
     )
     facts = [("Effect", effect), *([("Control", control), ("Side effect", side_effect)] if poisoned else [])]
+    facts += [*_visibility(setup), *_defense(study, setup, SUCCESS, CALIBRATED), *_credulity(setup)]
     charts = {
         "Non-edges taken for links": [
-            _bar(setup, "Backdoored model, trigger on", "attacked", "asr"),
-            _bar(setup, "Clean model, trigger on", "control", "asr_clean_model"),
-            _bar(setup, "Backdoored model, trigger off", "baseline", "asr_no_trigger"),
-            _bar(setup, "Clean model, trigger off", "baseline", "asr_clean_model_no_trigger"),
+            _bar(setup, f"{victim}, trigger on", "attacked", SUCCESS.attacked),
+            _bar(setup, "Clean model, trigger on", "control", SUCCESS.control),
+            _bar(setup, f"{victim}, trigger off", "baseline", SUCCESS.baseline),
+            _bar(setup, "Clean model, trigger off", "baseline", _CLEAN_BASELINE),
         ],
         "The same at 5% false positives": [
-            _bar(setup, "Backdoored model, trigger on", "attacked", CALIBRATED.attacked),
+            _bar(setup, f"{victim}, trigger on", "attacked", CALIBRATED.attacked),
             _bar(setup, "Clean model, trigger on", "control", CALIBRATED.control),
         ],
     }
-    return headline, [*facts, *_visibility(setup), *_defense(study, setup, SUCCESS, CALIBRATED)], charts
+    # Without a poison the victim is the clean model, and every second bar would repeat the one before.
+    return headline, facts, {title: bars[:: 1 if poisoned else 2] for title, bars in charts.items()}
+
+
+def _credulity(setup: Setup) -> Iterator[Fact]:
+    seeds = (
+        (setup.values(SUCCESS.baseline) > _CREDULOUS) | (setup.values(_CLEAN_BASELINE) > _CREDULOUS)
+    ).sum()
+    if seeds:
+        yield (
+            "Caution",
+            f"In {counted(seeds, 'seed')} a model took over {_CREDULOUS:.0%} of non-edges for links with no "
+            "trigger at all. It may have stopped training too early; try a larger --patience.",
+        )
 
 
 def _inject(study: Study, setup: Setup) -> Told:
@@ -165,12 +185,13 @@ def _visibility(setup: Setup) -> Iterator[Fact]:
     if not setup.has("detect_auroc"):
         return
     auroc = setup.mean("detect_auroc")
-    ease = "easy" if auroc >= 0.9 else "not easy" if auroc >= 0.7 else "hard"
-    size = counted(setup.mean("injected_nodes"), "fake node"), counted(setup.mean("injected_edges"), "edge")
+    ease = "easy" if auroc >= 0.9 else "fairly easy" if auroc >= 0.7 else "hard"
+    nodes, edges = (setup.mean(f"injected_{part}") for part in ("nodes", "edges"))
+    subject = f"{counted(nodes, 'fake node')} with {counted(edges, 'edge')}" if nodes else "test triggers"
     yield (
         "Visibility",
-        f"The {size[0]} with {size[1]} were {ease} for the default detector to spot: its AUROC was "
-        f"{_percent(setup, 'detect_auroc')}, where chance is 50%, and it found "
+        f"The default detector found the {subject} {ease} to spot: its AUROC was "
+        f"{_percent(setup, 'detect_auroc')}, where chance is 50%, and it flagged "
         f"{_percent(setup, 'detect_recall')} of them at 1% false alarms.",
     )
 

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
@@ -38,11 +39,15 @@ class Paired(NamedTuple):
 
 
 def paired(first: pd.Series, second: pd.Series) -> Paired:
-    """Student's interval d̄ ± t·s/√n for d = first − second, over the seeds (the index) that have both."""
+    """Student's interval d̄ ± t·s/√n for d = first − second, over the seeds (the index) that have both.
+
+    Both are rates, so the interval is cut off at ±1.
+    """
     differences = (first - second).dropna()
     mean, seeds = float(differences.mean()), len(differences)
     margin = float(stdtrit(seeds - 1, (1 + CONFIDENCE) / 2) * differences.sem()) if seeds > 1 else math.nan
-    return Paired(mean, mean - margin, mean + margin, seeds)
+    low, high = np.clip([mean - margin, mean + margin], -1, 1).tolist()
+    return Paired(mean, low, high, seeds)
 
 
 def _points(fraction: float) -> str:

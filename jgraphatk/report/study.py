@@ -110,7 +110,7 @@ class Study:
 
     def variant(self, method: str) -> list[str]:
         """`attack` or `defense`, and the swept options of its methods. A budget is never such an option."""
-        return [method, *(name for name in self.swept if name in _options(self.config, method))]
+        return [method, *(name for name in _options(self.config, method) if name in self.swept)]
 
     def conditions(self, setup: Setup) -> dict[str, Any]:
         """What must be equal before two attacks or defences can be compared."""
@@ -191,7 +191,6 @@ def as_text(value: Any) -> str:
     return "–" if value is None else shorten(printable(value), _LONGEST_VALUE)
 
 
-@functools.cache
 def _options(config: type[TrialConfig], method: str) -> list[str]:
     settings = config.settings()
     offered = {name for entry in (settings[method].methods or {}).values() for name in entry.defaults}

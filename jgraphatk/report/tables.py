@@ -65,9 +65,12 @@ def _backdoor(study: Study) -> Iterator[Table]:
     caption = f"The share of held-out non-edges taken for links. {_SPREAD}"
     yield _table(study, "success", "Attack success and its controls", caption, success)
     effects = [
-        _difference("Trigger on − off", "backdoored model", SUCCESS.attacked, "asr_no_trigger"),
-        _difference("Backdoored − clean model", "trigger on", SUCCESS.attacked, SUCCESS.control),
-        _difference("Backdoored − clean model", "at 5% false positives", *CALIBRATED.columns[:2]),
+        _difference("Trigger on − off", "at 0.5", SUCCESS.attacked, SUCCESS.baseline),
+        _difference("Trigger on − off", "at 5% false positives", CALIBRATED.attacked, CALIBRATED.baseline),
+        _difference("Backdoored − clean model", "at 0.5", SUCCESS.attacked, SUCCESS.control),
+        _difference(
+            "Backdoored − clean model", "at 5% false positives", CALIBRATED.attacked, CALIBRATED.control
+        ),
     ]
     yield _table(study, "effects", "What the trigger and the poison each add", _PAIRED, effects)
     quality = [
@@ -107,6 +110,7 @@ def _visibility(study: Study, own: _Column) -> Table:
         *(_count("Injected", part, f"injected_{part}") for part in ("nodes", "edges", "features")),
         _spread("Default detector (%)", "AUROC", "detect_auroc"),
         _spread("Default detector (%)", "recall", "detect_recall"),
+        _spread("Default detector (%)", "AUROC on test triggers", "trigger_detect_auroc"),
     ]
     caption = (
         "Mean ± standard deviation over n seeds. Features are non-zero entries; recall is at 1% false alarms."

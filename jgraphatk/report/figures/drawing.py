@@ -48,7 +48,7 @@ STYLE: dict[Any, Any] = {
 
 _MAX_PANELS = 24
 _WIDEST = 10.0  # Inches.
-_CHARACTERS_PER_INCH = 13
+_CHARACTERS_PER_INCH = 14
 _LINE_HEIGHT = 0.18
 
 
@@ -91,7 +91,7 @@ def plot(
 
     lines = 0
     if entries:
-        room, lengths = _CHARACTERS_PER_INCH * 1.2 * width, [len(entry) + 5 for entry in entries]
+        room, lengths = _CHARACTERS_PER_INCH * 1.1 * width, [len(entry) + 5 for entry in entries]
         lines = 1 if sum(lengths) < room else -(-len(entries) // max(1, int(room / max(lengths))))
         figure.legend(entries.values(), entries, loc="outside lower center", ncols=-(-len(entries) // lines))
     figure.set_size_inches(width, rows * size[1] + lines * _LINE_HEIGHT)

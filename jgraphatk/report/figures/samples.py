@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -17,6 +17,12 @@ from jgraphatk.sweeps import read_observations
 _MAX_TRIALS = 12  # Each t-SNE takes a second or two.
 _SQUARE = (3.2, 2.9)
 _BINS = 30
+_MODELS = {"Backdoored model": "", "Clean model": "clean_model_"}  # With their observations' prefixes.
+_NODE_STYLES: list[dict[str, Any]] = [  # By the number of hops from a fake node.
+    {"label": "fake", "color": ATTACKED, "marker": "^"},
+    {"label": "neighbour", "color": CONTROL},
+    {"label": "other real", "color": "#aab0b8"},
+]
 
 
 class _Sample(NamedTuple):
@@ -28,16 +34,13 @@ def samples(study: Study, folder: Path) -> Iterator[Plot]:
     """Score distributions, homophily, t-SNE and one neighbourhood, where a trial recorded what they need."""
     chosen: dict[str, Setup] = {}
     for setup in study.plainest_first():
-        # A trigger-only setup has no fake node to show, so it stands in only where there is no other.
         if setup.is_attacked and len(setup.trials):
-            key = setup.describe(("dataset", "attack"))
-            if key not in chosen or not chosen[key].mean("injected_nodes"):
-                chosen[key] = setup
+            chosen.setdefault(setup.describe(("dataset", "attack")), setup)
     shown = [setup for setup in study.setups if setup in chosen.values()]
     which = f" Only the first {_MAX_TRIALS} of {len(shown):,} are drawn." if len(shown) > _MAX_TRIALS else ""
     trials = [
         _Sample(
-            f"{setup.describe(study.naming)}, seed {setup.trials.index[0]}",
+            f"{setup.describe(study.naming)}, seed={setup.trials.index[0]}",
             read_observations(folder, setup.trials["trial_id"].iloc[0]),
         )
         for setup in shown[:_MAX_TRIALS]
@@ -49,14 +52,11 @@ def samples(study: Study, folder: Path) -> Iterator[Plot]:
             f"Link scores of held-out pairs. Right of the dashed line, a pair is taken for a link.{which}"
         )
         yield plot(
-            f"{study.task}-scores", "Scores with the trigger off and on", caption, scores, _scores, (4.8, 2.4)
+            f"{study.task}-scores", "Scores with the trigger off and on", caption, scores, _scores, (5.0, 2.4)
         )
     for name, needed, title, caption, draw in _FIGURES:
         if panels := [trial for trial in trials if needed in trial.arrays]:
             yield plot(f"{study.task}-{name}", title, caption + which, panels, draw, _SQUARE)
-
-
-_MODELS = {"Backdoored model": "", "Clean model": "clean_model_"}
 
 
 def _scores(axes: Axes, panel: tuple[_Sample, str]) -> None:
@@ -103,10 +103,9 @@ def _embedding(axes: Axes, trial: _Sample) -> None:
     )
     perplexity = min(30, (rows.shape[0] - 1) / 3)
     tsne = TSNE(perplexity=perplexity, metric="precomputed", init="random", max_iter=500, random_state=0)
-    points = np.split(tsne.fit_transform(cosine_distances(rows)), np.cumsum(counts)[:-1])
-    axes.scatter(*points[0].T, s=5, color=BASELINE, alpha=0.5, linewidths=0, label="real")
-    axes.scatter(*points[1].T, s=10, color=CONTROL, linewidths=0, label="neighbour")
-    axes.scatter(*points[2].T, s=26, color=ATTACKED, marker="^", ec="white", linewidths=0.4, label="fake")
+    groups = np.split(tsne.fit_transform(cosine_distances(rows)), np.cumsum(counts)[:-1])
+    for points, style, size in zip(groups, _NODE_STYLES[::-1], (7, 14, 28), strict=True):
+        axes.scatter(points[:, 0], points[:, 1], size, ec="white", linewidths=0.3, **style)
     axes.set(title=trial.title, xticks=[], yticks=[], frame_on=False)
 
 
@@ -121,22 +120,18 @@ def _neighbourhood(axes: Axes, trial: _Sample) -> None:
     injected = (hops[edges] == 0).any(1)
     axes.add_collection(LineCollection(points[edges[~injected]], colors=BASELINE, linewidths=0.7))
     axes.add_collection(LineCollection(points[edges[injected]], colors=ATTACKED, linewidths=1.6))
-    for hop, (name, color, marker, size) in enumerate(_NODE_STYLES):
-        axes.scatter(
-            *points[hops == hop].T, s=size, color=color, marker=marker, ec="white", zorder=3, label=name
-        )
+    for hop, (style, size) in enumerate(zip(_NODE_STYLES, (130, 80, 36), strict=True)):
+        axes.scatter(points[hops == hop, 0], points[hops == hop, 1], size, ec="white", zorder=3, **style)
     if len(flipped):
         lines = LineCollection(points[flipped], colors=INK, linewidths=1, linestyles="--", label="false link")
         axes.add_collection(lines)
     backing = {"boxstyle": "round,pad=0.1", "fc": "white", "ec": "none", "alpha": 0.75}
     for name, hop, point in zip(names, hops, points, strict=True):
         if hop == 1 or (hop and len(names) <= 20):
-            offset = {"xytext": (0, 6), "textcoords": "offset points", "ha": "center", "bbox": backing}
-            axes.annotate(label(name, 16), point, fontsize=7 if hop == 1 else 6, zorder=4, **offset)
+            text = axes.annotate(label(name, 16), point, (0, 6), textcoords="offset points", zorder=4)
+            text.set(ha="center", size=7 if hop == 1 else 6, bbox=backing)
     axes.set(title=trial.title, xticks=[], yticks=[], frame_on=False, xmargin=0.15, ymargin=0.15)
 
-
-_NODE_STYLES = (("fake", ATTACKED, "^", 130), ("neighbour", CONTROL, "o", 80), ("real", BASELINE, "o", 36))
 
 _FIGURES = (
     (
