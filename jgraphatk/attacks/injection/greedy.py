@@ -24,11 +24,11 @@ from jgraphatk.sparse import Operator
 _DEFAULTS = INJECTION_ATTACKS["greedy"].defaults
 _SHORTLIST_TEMPERATURE = 3.0  # A whole link can flip a node whose margin is too wide to have a gradient.
 _CANDIDATES = 1024  # Real nodes per fake node that each shortlist is drawn from.
-_SWAPS_PER_ROUND = 8  # Batches between two changes of the features. Each tries a quarter of the links.
+_SWAPS_PER_ROUND = 8  # Batches between changes of features. Each tries a quarter of the links.
 
 
 class _Search(NamedTuple):
-    """Fake nodes that could be injected as they are, and what each real and fake node adds to the objective."""
+    """Fake nodes that could be injected as they are, and what each node adds to the objective."""
 
     mask: Mask
     features: Float[Array, "m d"]

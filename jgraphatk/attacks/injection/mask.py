@@ -38,9 +38,9 @@ class Mask(struct.PyTreeNode):
 
     @classmethod
     def of_neighbours(cls, neighbours: Int[Array, "m k"], problem: Problem) -> Mask:
-        """Links to the given nodes, where k = `slots_per_fake`, with as many switched on as the budget has."""
+        """Links to k = `slots_per_fake` nodes each, with as many switched on as the budget has."""
         m, width = neighbours.shape
-        is_on = jnp.arange(m * width).reshape(width, m).T < problem.budget.edges
+        is_on = (jnp.arange(m * width) < problem.budget.edges).reshape(width, m).T
         return cls(is_on.astype(jnp.float32), neighbours, problem.num_nodes)
 
     @property
