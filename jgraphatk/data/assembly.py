@@ -20,11 +20,7 @@ def assemble(config: DataConfig, built_in: Graph | None = None) -> Graph:
         draft = draft.with_edge_parts(read_edge_split(checked_path(config.edge_split, "edge_split"), config))
     for file in read_node_files(config, draft.ids):
         draft = draft.with_nodes(file)
-    return draft.finish(
-        bipartite=built_in is None and config.bipartite != "no",
-        node_split=config.node_split != RANDOM_SPLIT,
-        edge_split=config.edge_split != RANDOM_SPLIT,
-    )
+    return draft.finish(config)
 
 
 def _draft_of(graph: Graph, name: str) -> Draft:

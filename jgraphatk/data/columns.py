@@ -19,20 +19,19 @@ _PARTS = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST, "": 
 _PARTS |= dict.fromkeys(("val", "valid", "validation", "dev"), VAL)
 _TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _DECIMAL_COMMA = r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?"
-_THOUSANDS = r"[-+]?[1-9]\d{0,2}(,\d{3})+"
+_THOUSANDS = r"[-+]?[1-9]\d{0,2}([,.'\s]\d{3})+([,.]\d+)?"
 
 
-def read_parts(
-    table: Table, frame: pd.DataFrame, column: int, required: bool = False
-) -> Int[np.ndarray, "rows"]:
-    """TRAIN, VAL or TEST for each row. An empty cell is NO_PART, unless a part is `required`."""
+def read_parts(table: Table, frame: pd.DataFrame, column: int, flag: str) -> Int[np.ndarray, "rows"]:
+    """TRAIN, VAL or TEST for each row. An empty cell is NO_PART, which only a node may have."""
     positions, words = pd.factorize(frame[column].fillna(""))
     parts = [_PARTS.get(str(word).strip().lower()) for word in words]
     for index, part in enumerate(parts):
-        if part is None or required and part == NO_PART:
+        if part is None or flag == "edge_split" and part == NO_PART:
             place = table.place(int(np.argmax(positions == index)), column)
             raise InputError(
-                f"{place}: {str(words[index])[:40]!r} is no part of a split; use train, val or test"
+                f"{place}: {str(words[index])[:40]!r} is no part of a split; use train, val or test, "
+                f"or ignore the column with --{flag}=random"
             )
     return np.array(parts, np.int8)[positions]
 
@@ -70,13 +69,18 @@ def read_features(table: Table, frame: pd.DataFrame, columns: list[int]) -> tupl
 
 
 def _has_decimal_commas(table: Table, texts: pd.Series, column: int) -> bool:
-    with_comma = texts[texts.str.contains(",", regex=False)]
-    if len(with_comma) and with_comma.str.fullmatch(_THOUSANDS).all():
+    """Whether commas are decimal marks. Marks between thousands are refused, as they cannot be told apart."""
+    marked = texts[~texts.str.fullmatch(r"[-+]?\d*\.?\d*")]
+    is_decimal, is_grouped = marked.str.fullmatch(_DECIMAL_COMMA), marked.str.fullmatch(_THOUSANDS)
+    if is_decimal.all() and not is_grouped.all():
+        return bool(marked.str.contains(",").any())
+    if is_grouped.any() and (is_decimal | is_grouped).all():
+        row = is_grouped.idxmax()
         raise InputError(
-            f"{table.place(with_comma.index[0], column)}: the comma in {with_comma.iloc[0]!r} may mark "
-            "thousands or decimals; write numbers with a decimal point and no other mark"
+            f"{table.place(row, column)}: {texts[row]!r} may have a mark between thousands; write numbers "
+            "with a decimal point and no other mark"
         )
-    return len(with_comma) > 0 and bool(with_comma.str.fullmatch(_DECIMAL_COMMA).all())
+    return False
 
 
 def _parsed(table: Table, texts: pd.Series, column: int) -> Float[np.ndarray, "rows width"] | None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,18 @@ import scipy.sparse as sp
 from jaxtyping import Bool, Int
 
 from jgraphatk.data.files import check_limit
-from jgraphatk.data.ids import alike, join_fault, locate, number_ids
+from jgraphatk.data.ids import alike, join_fault, locate
+from jgraphatk.data.numbering import number_ids
 from jgraphatk.errors import InputError
 from jgraphatk.graph import UNLABELLED, Graph, make_graph, with_edge_split, with_node_split, with_sides
 from jgraphatk.graph.defaults import CODES_NOTE, node_codes
 from jgraphatk.graph.graph import NO_PART, TEST, TRAIN, VAL
 from jgraphatk.graph.labels import Classes
 from jgraphatk.graph.pairs import Pairs, is_among
+from jgraphatk.settings import DataConfig
+from jgraphatk.settings.data import RANDOM_SPLIT, is_file
+
+_TOTAL = "(grand )?totals?|sum"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -37,6 +44,11 @@ class NodeFile:
     parts: Int[np.ndarray, "rows"] | None = None
     notes: tuple[str, ...] = ()
     cure: Callable[[np.ndarray], str] = lambda nodes: "use the same ids in both files"
+
+    @property
+    def name(self) -> str:
+        """The file without its folders, for notes, which end up in results."""
+        return Path(self.source).name
 
     @property
     def num_rows(self) -> int:
@@ -75,10 +87,15 @@ class Draft:
         ids, notes = (file.ids, ()) if file.ids is not None else self._ids_of_rows(file)
         if fault := join_fault(ids, self.ids):
             raise InputError(f"{file.source} does not join {self.source}: {fault}; {file.cure(self.ids)}")
-        if unknown := int((locate(ids, self.ids) < 0).sum()):
+        unknown = ids[locate(ids, self.ids) < 0]
+        if len(unknown) and unknown[-1] == ids[-1] and re.fullmatch(_TOTAL, str(ids[-1]), re.IGNORECASE):
+            raise InputError(f"{file.source} ends in a row {ids[-1]!r}, which is no node; remove it")
+        if len(unknown):
             outcome = "added as isolated nodes" if self.growing else "ignored"
-            notes += (f"{unknown:,} ids that only {file.source} has were {outcome}",)
-        draft = self._grown(ids) if unknown and self.growing else self
+            notes += (
+                f"{len(unknown):,} ids that only {file.name} has, such as {unknown[0]}, were {outcome}",
+            )
+        draft = self._grown(ids) if len(unknown) and self.growing else self
         files = (*self.node_files, dataclasses.replace(file, ids=ids))
         return draft.replace(node_files=files, notes=(*self.notes, *file.notes, *notes))
 
@@ -95,15 +112,15 @@ class Draft:
         listed = rows.astype(np.int32)[split.edges]
         others = draft.edges[~is_among(draft.edges, listed)]
         added = int((~is_among(listed, draft.edges)).sum())
-        notes = [f"{added:,} edges that only {split.source} lists were added"] * bool(added)
+        notes = [f"{added:,} edges that only {Path(split.source).name} lists were added"] * bool(added)
         return draft.replace(
             edges=np.concatenate([others, listed]),
             edge_parts=np.concatenate([np.full(len(others), TRAIN), split.edge_parts]),
             notes=(*self.notes, *notes),
         )
 
-    def finish(self, *, bipartite: bool, node_split: bool, edge_split: bool) -> Graph:
-        """The checked graph. The switches say whether sides and splits are used, where there are any."""
+    def finish(self, config: DataConfig) -> Graph:
+        """The checked graph, with its sides and splits unless the config turns them off."""
         n = len(self.ids)
         check_limit(self.source, n, "nodes")
         check_limit(self.source, len(self.edges), "edges")
@@ -112,18 +129,24 @@ class Draft:
             self.edges,
             node_codes(n) if features is None else _placed_rows(*features),
             None if classes is None else np.append(classes[0].labels, UNLABELLED)[classes[1]],
-            node_ids=None if np.array_equal(self.ids, np.arange(n)) else self.ids,
             class_names=None if classes is None else classes[0].names,
         )
         if not len(graph.edges):
             raise InputError(f"{self.source} has no edge between two different nodes; check the file")
-        graph = graph.replace(notes=(*self.notes, *graph.notes, *[CODES_NOTE] * (features is None)))
-        if node_split and parts is not None:
+        numbered = self.ids.dtype != object and np.array_equal(self.ids, np.arange(n))
+        graph = graph.replace(
+            node_ids=None if numbered else self.ids,
+            notes=(*self.notes, *graph.notes, *[CODES_NOTE] * (features is None)),
+        )
+        wanted = config.node_split != RANDOM_SPLIT and (config.node_split or classes is not None)
+        if wanted and parts is not None:
             placed = np.append(parts[0], NO_PART)[parts[1]]
             graph = with_node_split(graph, placed == TRAIN, placed == VAL, placed == TEST)
-        if edge_split and self.edge_parts is not None:
+        if self.edge_parts is not None:
             graph = self._with_held_out_edges(graph, self.edge_parts)
-        return with_sides(graph, self.sides) if bipartite else graph
+        return (
+            with_sides(graph, self.sides) if is_file(config.dataset) and config.bipartite != "no" else graph
+        )
 
     def _last(self, field: str) -> tuple[Any, Int[np.ndarray, "n"]] | None:
         """A field of the last file that has it, and that file's row for each node, or −1."""
@@ -141,7 +164,7 @@ class Draft:
         if self.growing and self.ids.dtype != object:
             for first in 0, 1:
                 if self.ids[0] >= first and self.ids[-1] < rows + first:
-                    return first + np.arange(rows), (f"the first row of {file.source} is node {first}",)
+                    return first + np.arange(rows), (f"the first row of {file.name} is node {first}",)
         raise InputError(
             f"{file.source} has {rows:,} rows and no ids, which does not fit the {len(self.ids):,} nodes of "
             f"{self.source} (ids {self.ids[0]} to {self.ids[-1]}); give a table with a column of ids"
@@ -149,7 +172,7 @@ class Draft:
 
     def _grown(self, more: np.ndarray) -> Draft:
         ids, positions = number_ids(np.concatenate(alike(self.ids, more)))
-        moved, sides = positions[: len(self.ids)], None
+        moved, sides = positions[: len(self.ids), 0], None
         if self.sides is not None:
             sides = np.zeros(len(ids), bool)
             sides[moved] = self.sides

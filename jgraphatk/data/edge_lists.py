@@ -7,8 +7,9 @@ import numpy as np
 
 from jgraphatk.data.columns import SPLIT_NAMES, read_parts
 from jgraphatk.data.draft import Draft
-from jgraphatk.data.ids import number_ids, read_with_ids
+from jgraphatk.data.ids import read_with_ids, similar_ids
 from jgraphatk.data.layout import plain
+from jgraphatk.data.numbering import number_ids
 from jgraphatk.data.tables import Table, listing, open_table
 from jgraphatk.errors import InputError
 from jgraphatk.settings import DataConfig
@@ -21,6 +22,7 @@ _THINGS = re.compile(
     r"(item|product|movie|book|paper|song|track|artist|business|course|disease)s? ?(id|idx)?"
 )
 _MOST_COLUMNS = 100
+_GLANCE = 10_000  # Rows that usually show that the two columns share ids.
 
 
 def read_edge_list(path: Path, config: DataConfig) -> Draft:
@@ -59,8 +61,10 @@ def _read_edges(table: Table, ends: list[int], split: list[int]) -> Draft:
     name = table.path.name
     notes = [f"{name}: columns {table.title(ends[0])} and {table.title(ends[1])} read as undirected edges"]
     others = [table.title(column) for column in frame if column not in ends + split and frame[column].count()]
-    notes += [f"{name}: weights or other columns ignored: {listing(others)}"] * bool(others)
-    parts = read_parts(table, frame, split[0], required=True) if split else None
+    notes += [f"{name}: weights or other columns ignored: {listing(others)}"] * bool(others) + similar_ids(
+        ids
+    )
+    parts = read_parts(table, frame, split[0], "edge_split") if split else None
     return Draft(str(table.path), ids, edges, growing=True, edge_parts=parts, notes=(*table.notes, *notes))
 
 
@@ -89,7 +93,10 @@ def _end_columns(table: Table, source: str | None, target: str | None) -> list[i
 
 def _with_column_sides(draft: Draft, table: Table, ends: list[int], bipartite: str) -> Draft:
     """Makes each column a side where the two share no id, or where the user says so."""
-    if bipartite == "no":
+    names = [plain(table.names[end]) for end in ends] if table.names else ["", ""]
+    two_kinds = any(map(_ACTORS.fullmatch, names)) and any(map(_THINGS.fullmatch, names))
+    shared_early = np.intersect1d(*draft.edges[:_GLANCE].T).size
+    if bipartite == "no" or (bipartite == "auto" and shared_early and not two_kinds):
         return draft
     on_side = np.zeros((2, len(draft.ids)), bool)
     for side in 0, 1:
@@ -99,9 +106,8 @@ def _with_column_sides(draft: Draft, table: Table, ends: list[int], bipartite: s
         convincing = bipartite == "columns" or len(draft.edges) >= len(draft.ids)
         return draft.replace(sides=on_side[1]) if convincing else draft
 
-    names = [plain(table.names[end]) for end in ends] if table.names else ["", ""]
     if bipartite == "auto":
-        if any(map(_ACTORS.fullmatch, names)) and any(map(_THINGS.fullmatch, names)):
+        if two_kinds:
             raise InputError(
                 f"{table.path}: columns {table.title(ends[0])} and {table.title(ends[1])} name two kinds of "
                 "node but share ids; --bipartite=columns keeps the kinds apart, and --bipartite=no joins them"
@@ -117,7 +123,7 @@ def _with_column_sides(draft: Draft, table: Table, ends: list[int], bipartite: s
     ]
     ids, positions = number_ids(np.array(prefixed, object))
     position_of = np.zeros(on_side.shape, np.int32)
-    position_of[on_side] = positions
+    position_of[on_side] = positions[:, 0]
     sides = np.isin(np.arange(len(ids)), position_of[1][on_side[1]])
     note = f"the two columns share ids, so nodes are named {kinds[0]}:ID and {kinds[1]}:ID"
     return draft.replace(

@@ -15,7 +15,7 @@ from jgraphatk.errors import InputError
 LIMITS = {"nodes": 20_000_000, "edges": 500_000_000, "feature columns": 2_000_000, "bytes": 8 << 30}
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_CHARACTERS_AT_ONCE = 1 << 26
+_CHARACTERS_AT_ONCE = 1 << 21
 
 _PICKLED = "is a pickle, which is never opened because it can run code; save the arrays with numpy.savez"
 _NOT_DATA = {
@@ -71,15 +71,20 @@ def open_file(path: Path, mode: str, **options: Any) -> IO[Any]:
 
 def read_text(path: Path) -> str:
     """A UTF-8 file's text, with \\n for every kind of line ending."""
-    parts: list[str] = []
+    return "".join(text_parts(path))
+
+
+def text_parts(path: Path) -> Iterator[str]:
+    """A file's text, a few million characters of whole lines at a time."""
+    size = 0
     with reading(path), open_file(path, "rt", encoding="utf-8-sig") as file:
-        # In parts, as a small compressed file can hold any amount.
-        while part := file.read(_CHARACTERS_AT_ONCE):
-            parts.append(part)
-            check_limit(path, sum(map(len, parts)), "bytes")
-    if "\0" in (text := "".join(parts)):
-        raise InputError(f"{path} is not UTF-8 text (it holds zero bytes); save it as UTF-8")
-    return text
+        while part := file.read(_CHARACTERS_AT_ONCE) + file.readline(_CHARACTERS_AT_ONCE):
+            check_limit(
+                path, size := size + len(part), "bytes"
+            )  # A small compressed file can hold any amount.
+            if "\0" in part:
+                raise InputError(f"{path} is not UTF-8 text (it holds zero bytes); save it as UTF-8")
+            yield part
 
 
 @contextlib.contextmanager

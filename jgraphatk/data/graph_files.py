@@ -13,10 +13,11 @@ from jgraphatk.data.arrays import Npz, read_matrix_market, read_npy
 from jgraphatk.data.draft import Draft, NodeFile
 from jgraphatk.data.edge_lists import read_edge_list
 from jgraphatk.data.files import checked_path, read_text, suffix_of
-from jgraphatk.data.ids import number_ids, parse_ids
+from jgraphatk.data.ids import parse_ids
 from jgraphatk.data.layout import plain
 from jgraphatk.data.node_files import as_classes, as_features
 from jgraphatk.data.node_tables import LABEL_NAMES
+from jgraphatk.data.numbering import number_ids
 from jgraphatk.data.tables import listing
 from jgraphatk.errors import InputError
 from jgraphatk.graph.convert import WEIGHTS_NOTE, matrix_edges, networkx_edges, networkx_sides
@@ -62,7 +63,7 @@ def _read_edge_array(path: Path, config: DataConfig) -> Draft:
     edges = read_npy(path)
     if edges.ndim != 2 or 2 not in edges.shape or edges.dtype.kind not in "iu":
         raise InputError(f"{path} must be edges × 2 or 2 × edges integers, not {edges.dtype} {edges.shape}")
-    return Draft(str(path), *number_ids(edges if edges.shape[1] == 2 else edges.T), growing=True)
+    return Draft(str(path), *number_ids(*(edges.T if edges.shape[1] == 2 else edges)), growing=True)
 
 
 def _read_npz(path: Path, config: DataConfig) -> Draft:
@@ -159,8 +160,8 @@ def _read_graphml(path: Path, config: DataConfig) -> Draft:
     return Draft(
         str(path),
         ids,
-        positions[edges],
-        sides=None if sides is None else sides[np.argsort(positions)],
+        positions[edges, 0],
+        sides=None if sides is None else sides[np.argsort(positions[:, 0])],
         node_files=(own,),
         notes=(*own.notes, *[WEIGHTS_NOTE] * weighted),
     )

@@ -8,15 +8,19 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
+from jgraphatk.data.numbering import number_ids
 from jgraphatk.data.tables import Table
 from jgraphatk.errors import InputError
+from jgraphatk.graph.labels import spelling
 
-_WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})(\.0*)?")  # 007 is a name, and stays one.
+_WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})(\.0*)?", re.ASCII)  # 007 is a name, and stays one.
 _WHOLE_BY_NUMPY = re.compile(r"-?\d\.\d{18}e\+(0\d|1[0-4])")
 _NOT_JUST_A_NUMBER = re.compile(r"(?<![\d.])0\d|E\+")
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+")
+_DIGITS = re.compile(r"-?[0-9][0-9.]*")
 _NO_ID = {"", "nan", "NaN", "N/A", "#N/A"}
 _STRAY_WORDS = 3
+
 
 _UNJOINED_SHARE = 0.2  # Of ids unmatched on both sides at once, above which two files do not belong together.
 
@@ -27,19 +31,22 @@ def read_with_ids(
     """A table's rows, the sorted distinct ids in some of its columns, and each cell's position among them."""
     cells = " ".join(row.cells[column] for row in table.sample for column in columns)
     # Letting pandas parse numbers is several times faster, but would lose the form of ids such as 007.
-    if not re.search(r"[^\d .-]", cells) and not _NOT_JUST_A_NUMBER.search(table.text, 0, 1 << 20):
+    if not re.search(r"[^\d .-]", cells) and not _NOT_JUST_A_NUMBER.search(table.start, 0, 1 << 18):
         frame = table.read(as_text)
         if all(_is_whole(frame[column].to_numpy()) for column in columns):
-            return frame, *number_ids(np.stack([frame[column].to_numpy(np.int64) for column in columns], 1))
+            return frame, *number_ids(*(frame[column].to_numpy(np.int64) for column in columns))
     frame = table.read([*columns, *as_text])
-    positions, texts = pd.factorize(frame[list(columns)].to_numpy(object).ravel(), use_na_sentinel=False)
+    codes, texts = pd.factorize(np.concatenate([frame[column].to_numpy(object) for column in columns]))
+    positions = codes.reshape(len(columns), len(frame)).T
+    if codes.min() < 0:
+        positions, texts = positions % (len(texts) + 1), np.append(texts, "")
 
     def place(index: int) -> str:
         row, column = divmod(int(np.argmax(positions == index)), len(columns))
         return table.place(row, columns[column])
 
-    ids, merged = number_ids(parse_ids([text if isinstance(text, str) else "" for text in texts], place))
-    return frame, ids, merged[positions].reshape(len(frame), len(columns))
+    ids, merged = number_ids(parse_ids(texts.tolist(), place))
+    return frame, ids, merged[:, 0][positions]
 
 
 def parse_ids(texts: Sequence[str], place: Callable[[int], str]) -> np.ndarray:
@@ -49,10 +56,10 @@ def parse_ids(texts: Sequence[str], place: Callable[[int], str]) -> np.ndarray:
         return values.astype(np.int64)
     if all(map(_WHOLE.fullmatch, names)):
         return np.array([name.partition(".")[0] for name in names], np.int64)
-    words = [index for index, name in enumerate(names) if not name.replace(".", "").lstrip("-").isdigit()]
+    words = [index for index, name in enumerate(names) if not _DIGITS.fullmatch(name)]
     for index in words:
         name = names[index]
-        if name in _NO_ID:
+        if name in _NO_ID or name[0] == "#" and name[-1] in "!?":
             raise InputError(
                 f"{place(index)}: the node id is {name or 'empty'}; fill it in or remove the row"
             )
@@ -66,19 +73,6 @@ def parse_ids(texts: Sequence[str], place: Callable[[int], str]) -> np.ndarray:
             "remove the row"
         )
     return np.array(names, object)
-
-
-def number_ids(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted distinct ids, and the position of each given id among them."""
-    if ids.dtype.kind in "iu" and ids.size and ids.min() >= 0 and (top := int(ids.max())) < 4 * ids.size:
-        present = np.zeros(top + 1, bool)
-        present[ids] = True
-        distinct = np.flatnonzero(present)
-        return distinct, ids.astype(np.int32) if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[
-            ids
-        ]
-    positions, distinct = pd.factorize(ids.ravel(), sort=True)
-    return distinct, positions.astype(np.int32).reshape(ids.shape)
 
 
 def alike(*groups: np.ndarray) -> list[np.ndarray]:
@@ -118,10 +112,20 @@ def join_fault(ids: np.ndarray, nodes: np.ndarray) -> str | None:
     return None
 
 
+def similar_ids(ids: np.ndarray) -> list[str]:
+    """A note if two ids of text differ so little that they may be one node."""
+    if ids.dtype != object:
+        return []
+    spellings = pd.Index(spelling("\n".join(ids)).replace(".\n", "\n").split("\n"), object)
+    if spellings.is_unique:
+        return []
+    first, second = ids[spellings == spellings[spellings.duplicated().argmax()]][:2]
+    return [f"ids that are spelt almost alike, such as {first!r} and {second!r}, are different nodes"]
+
+
 def _loosely(name: str) -> str:
-    return (
-        unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().casefold().lstrip("0") or name
-    )
+    letters = unicodedata.normalize("NFD", spelling(name))
+    return "".join(letter for letter in letters if not unicodedata.combining(letter)).lstrip("0")
 
 
 def _is_whole(values: np.ndarray) -> bool:

@@ -4,7 +4,7 @@ import collections
 import csv
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ _COLUMN_WORDS = re.compile(
 
 
 class Row(NamedTuple):
-    """A row that is not blank: its line counted from 1, where it starts in the text, and its cells."""
+    """A row that is not blank: its line from 1, its offset in its part of the text, and its cells."""
 
     line: int
     offset: int
@@ -38,18 +38,15 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
-def rows_of(text: str, separator: str, start: int = 0) -> Iterator[Row]:
-    """The rows from an offset on, lazily. It is slow, and serves to sample a table and to locate a fault."""
+def rows_of(parts: Iterable[str], separator: str, line: int = 1) -> Iterator[Row]:
+    """The rows of a text that starts at some line. It is slow, and serves to sample and to locate faults."""
     offsets: list[int] = []
 
     def lines() -> Iterator[str]:
-        for match in re.compile(r"[^\n]*\n?").finditer(text, start):
+        for match in (match for part in parts for match in re.finditer(r".+\n?|\n", part)):
             offsets.append(match.start())
-            yield (
-                match[0].replace("\t", " ").strip() if separator == SPACES else match[0].strip(" \n")
-            ) + "\n"
+            yield (match[0].replace("\t", " ") if separator == SPACES else match[0]).strip(" \n") + "\n"
 
-    line = text.count("\n", 0, start) + 1
     for cells in csv.reader(lines(), delimiter=separator, skipinitialspace=True):
         if any(cells := [cell.strip() for cell in cells]):
             yield Row(line, offsets[0], cells)
@@ -57,37 +54,29 @@ def rows_of(text: str, separator: str, start: int = 0) -> Iterator[Row]:
         offsets.clear()
 
 
-def without_comments(text: str) -> tuple[str, dict[int, str]]:
-    """The text with lines that start with # or % left blank, and those lines by the offset of their end.
+def comment_pattern(start: str) -> re.Pattern[str]:
+    """What a comment line looks like in a file that starts so: # or %, and then its text as a group.
 
-    Where other cells start with the mark too, as hashtags do, a comment needs a space after it.
+    Where other cells start with the mark too, as hashtags do, a comment needs a space after it. A
+    spreadsheet's #REF! or #N/A is a broken cell.
     """
-    sample = text[:100_000]
-    marks = [mark for mark in "#%" if mark in text]
-    marks = [
-        mark + r"(?=\s)" * bool(re.search(rf"^{mark}?[^\s#%]+[\t;,| ]{mark}\w", sample, re.M))
-        for mark in marks
-    ]
-    if not marks:
-        return text, {}
-    # One search over the whole text costs about as much as parsing it, so it ends at the last mark.
-    end = text.find("\n", max(map(text.rfind, "#%"))) % (len(text) + 1)
-    comments, dropped = {}, 0
+    in_cells = {mark: re.search(rf"^{mark}?[^\s#%]+[\t;,| ]{mark}\w", start[:100_000], re.M) for mark in "#%"}
+    marks = "|".join(mark + r"(?=\s)" if found else mark for mark, found in in_cells.items())
+    return re.compile(rf'^ *"?(?:{marks})(?![A-Z/0]+[!?]|N/A)(.*)', re.M)
 
-    def blank(match: re.Match[str]) -> str:
-        nonlocal dropped
-        dropped += len(match[0])
-        comments[match.end() - dropped] = match[1]
-        return ""
 
-    return re.sub(rf'^ *"?(?:{"|".join(marks)})(.*)', blank, text[:end], flags=re.M) + text[end:], comments
+def tidied(text: str, comment: re.Pattern[str]) -> str:
+    """Whole lines with comments left blank, and with one word for the attributes that NetworkX appends."""
+    # Looking for a character takes a hundredth of the time of looking for a pattern.
+    text = comment.sub("", text) if "#" in text or "%" in text else text
+    return re.sub(r" \{.*\}$", " attributes", text, flags=re.M) if "{" in text else text
 
 
 def find_separator(path: Path, text: str) -> tuple[str, list[Row]]:
     """The first separator that divides most of the first rows, and those rows."""
     for separator in SEPARATORS:
         try:
-            sample = list(itertools.islice(rows_of(text, separator), _SAMPLE_ROWS))
+            sample = list(itertools.islice(rows_of([text], separator), _SAMPLE_ROWS))
         except csv.Error:  # A cell of over 131,072 characters: this is not the separator.
             continue
         if not sample:
@@ -130,14 +119,14 @@ def names_columns(cells: list[str], below: list[Row]) -> bool:
     shapes = {_shape(cell) for row in below for cell in row.cells[:2] if row.cells != cells}
     if len(cells) < 2 or any(_shape(cell) in shapes for cell in named):
         return False
-    return len(named) == 2 or plain(cells[0]) in ("id", "node", "node id", "nodeid")
+    return len(named) == 2 or plain(cells[0]) in ("id", "node", "node id", "nodeid", "name")
 
 
 def is_header(cells: list[str], below: list[Row], text: str) -> bool | None:
     """Whether the first row of the table proper names its columns; None if it could as well be data."""
-    if not below:
+    if not below or len(cells) < 2:
         return names_columns(cells, below)
-    if names_columns(cells, below) or not cells[0]:  # pandas and R leave the corner empty.
+    if names_columns(cells, below):
         return True
 
     def column(index: int) -> list[str]:
@@ -152,14 +141,21 @@ def is_header(cells: list[str], below: list[Row], text: str) -> bool | None:
 
     def heads_numbers(index: int) -> bool:
         values = column(index)
-        return bool(cells[index] and values) and not is_number(cells[index]) and all(map(is_number, values))
+        numbered = all("0" in _shape(value) for value in values)
+        return bool(cells[index] and values) and numbered and not is_like_data(index)
 
     if is_like_data(0):
         return False
-    counted = len(cells) > 3 and cells[1:4] == ["0", "1", "2"]  # The names that pandas gives.
-    if counted or any(map(heads_numbers, range(len(cells)))):
+    if cells[1:3] == ["0", "1"] and cells[1:] == [str(index) for index in range(len(cells) - 1)]:
+        return True  # The names that pandas gives.
+    if is_number(cells[1]) and (not cells[0] or all(map(is_number, column(0)))):
+        return cells == ["", "0"]  # Anything else is a row of data with a broken id.
+    if not cells[0] or any(map(heads_numbers, range(len(cells)))):  # pandas and R leave the corner empty.
         return True
-    return False if any(map(is_like_data, range(1, len(cells)))) else None
+    if any(map(is_like_data, range(1, len(cells)))):
+        return False
+    first, second = map(plain, cells[:2])
+    return True if first[:-1] == second[:-1] != "" and first[-1] + second[-1] in ("12", "ab") else None
 
 
 def _shape(cell: str) -> str:

@@ -139,7 +139,8 @@ def _read_json(path: Path, role: str) -> NodeFile:
 
 def _are_vectors(rows: Collection[list[Any]]) -> bool:
     """Indices are whole numbers, and rarely repeat in a list; vectors are of one length."""
-    if any(isinstance(value, float) for row in rows for value in row):
+    floats = [value for row in rows for value in row if isinstance(value, float)]
+    if floats and (len(set(map(len, rows))) == 1 or not all(map(float.is_integer, floats))):
         return True
     repeating = sum(len(set(row)) < len(row) or min(row, default=0) < 0 for row in rows)
     return 2 * repeating > len(rows) and 2 * sum(len(row) == len(next(iter(rows))) for row in rows) > len(
@@ -148,7 +149,7 @@ def _are_vectors(rows: Collection[list[Any]]) -> bool:
 
 
 def _indicated(rows: Collection[list[int]], path: Path) -> sp.csr_array:
-    width = max(max(row, default=0) for row in rows) + 1
+    width = int(max(max(row, default=0) for row in rows)) + 1
     check_limit(path, width, "feature columns")
     owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
     columns = np.fromiter(itertools.chain.from_iterable(rows), np.int64)
@@ -165,7 +166,7 @@ def _without_labels(file: NodeFile, labels: NodeFile | None) -> NodeFile:
     last = np.strings.mod("%.7g", features[:, [-1]].toarray()[rows[known], 0])
     if features.shape[1] == 1 or not np.array_equal(last, np.array(classes.names)[classes.labels[known]]):
         return file
-    note = f"the last feature of {file.source} is the label, and was left out"
+    note = f"the last feature of {file.name} is the label, and was left out"
     return dataclasses.replace(file, features=features[:, :-1], notes=(*file.notes, note))
 
 

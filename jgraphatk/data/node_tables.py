@@ -18,7 +18,12 @@ from jgraphatk.settings import DataConfig
 
 LABEL_NAMES = r"(node |class )?(labels?|class|classes)( id| name)?|target|category"
 
-_ID_NAMES = (r"(node|vertex) ?(id|idx|index)?", r"id", r"(?!class|label).* id")  # The likeliest first.
+_ID_NAMES = (
+    r"(node|vertex) ?(id|idx|index)?",
+    r"id",
+    r"(?!class|label).* id",
+    "name",
+)  # The likeliest first.
 _KEY_NAMES = r"|unnamed 0|index|idx|nodeid|node|vertex|id|.* id"
 _MASK_NAMES = r"(train|val|test) mask"
 
@@ -66,7 +71,7 @@ def _read(table: Table, key: int, label: int | None, roles: Collection[str], con
         notes.append(f"{name}: column {table.title(label)} " + ("read as labels" if classes else "left out"))
         file = dataclasses.replace(file, classes=classes)
     if split and ("node_split" in roles or not config.node_split):
-        file = dataclasses.replace(file, parts=read_parts(table, frame, split[0]))
+        file = dataclasses.replace(file, parts=read_parts(table, frame, split[0], "node_split"))
     if "features" in roles:
         others = {*table.named(_KEY_NAMES), *_label_columns(table), *table.named(_MASK_NAMES)}
         others -= {key, *labelling, *split}
@@ -87,7 +92,9 @@ def _with_known_header(table: Table, nodes: np.ndarray) -> Table:
 def _id_column(table: Table, wanted: str | None) -> int:
     if wanted:
         return table.column(wanted, "id_column")
-    return next((found[0] for names in _ID_NAMES if (found := table.named(names))), 0)
+    others = table.named(f"{LABEL_NAMES}|{SPLIT_NAMES}")
+    first = min(set(range(table.width)) - set(others), default=0)
+    return next((found[0] for names in _ID_NAMES if (found := table.named(names))), first)
 
 
 def _label_columns(table: Table) -> list[int]:
@@ -128,6 +135,10 @@ def _label_column(
 
 def _classes(table: Table, frame: pd.DataFrame, column: int, chosen: bool) -> Classes | None:
     values = frame[column].fillna("")
+    if chosen and not frame[column].count():
+        raise InputError(
+            f"{table.path}: column {table.title(column)} is empty; choose another with --label_column"
+        )
     if not chosen and 2 * values.nunique() > len(values):  # Display names, or a quantity.
         return None
     return number_classes(values, f"{table.path}, column {table.title(column)}")

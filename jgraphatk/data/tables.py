@@ -8,13 +8,13 @@ import io
 import itertools
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import pandas as pd
 
 from jgraphatk.data import layout
-from jgraphatk.data.files import read_text
+from jgraphatk.data.files import text_parts
 from jgraphatk.data.layout import Row, plain
 from jgraphatk.errors import InputError
 
@@ -24,14 +24,16 @@ class Table:
     """A text table whose layout is known. Columns and rows are counted from 0, blank rows not at all.
 
     Attributes:
-      text: the whole file, with comments blanked.
+      start: the first few million characters of the file, with comments blanked.
+      comment: what a comment line looks like.
       sample: the first rows of data.
       names: the header's cells, or None without one.
       maybe_header: the first row of `sample` could as well be a header.
     """
 
     path: Path
-    text: str
+    start: str
+    comment: re.Pattern[str]
     separator: str
     sample: list[Row]
     names: list[str] | None
@@ -82,7 +84,7 @@ class Table:
         try:
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
                 frame = pd.read_csv(
-                    io.BytesIO(self.text[self.sample[0].offset :].encode()),
+                    _Reader(self._parts()),
                     sep=r"\s+" if self.separator == layout.SPACES else self.separator,
                     header=None,
                     dtype=dict.fromkeys(as_text, object),
@@ -107,22 +109,45 @@ class Table:
 
     def place(self, row: int, column: int | None = None) -> str:
         """The file, line and column of a cell, for a message."""
-        rows = layout.rows_of(self.text, self.separator, self.sample[0].offset)
         try:
-            where = f"line {next(itertools.islice(rows, row, None)).line}"
+            where = f"line {next(itertools.islice(self._rows(), row, None)).line}"
         except (csv.Error, StopIteration):  # A stray quote has joined many lines.
             where = f"row {row + 1}"
         return f"{self.path}, {where}" + ("" if column is None else f", column {self.title(column)}")
 
+    def _parts(self) -> Iterator[str]:
+        """The text from the first row of data on."""
+        yield self.start[self.sample[0].offset :]
+        for part in itertools.islice(text_parts(self.path), 1, None):
+            yield layout.tidied(part, self.comment)
+
+    def _rows(self) -> Iterator[Row]:
+        return layout.rows_of(self._parts(), self.separator, self.sample[0].line)
+
     def _refuse_ragged_rows(self) -> None:
         row = self.sample[0]
         try:
-            for row in layout.rows_of(self.text, self.separator, self.sample[0].offset):
+            for row in self._rows():
                 _check_width(self.path, row, self.width)
         except csv.Error as error:
             raise InputError(
                 f"{self.path}: a quote after line {row.line} is never closed; remove it"
             ) from error
+
+
+class _Reader(io.TextIOBase):
+    """A file for pandas over parts of a text, so that a large one is never held whole."""
+
+    def __init__(self, parts: Iterator[str]) -> None:
+        self._parts, self._part, self._position = parts, "", 0
+
+    def read(self, size: int | None = -1, /) -> str:
+        if size is None or size < 0:
+            return "".join(iter(lambda: self.read(io.DEFAULT_BUFFER_SIZE), ""))
+        if self._position >= len(self._part):
+            self._part, self._position = next(filter(None, self._parts), ""), 0
+        self._position += size
+        return self._part[self._position - size : self._position]
 
 
 def open_table(path: Path, header: str = "auto") -> Table:
@@ -131,28 +156,29 @@ def open_table(path: Path, header: str = "auto") -> Table:
     Args:
       header: "yes" or "no" says whether the first row below any titles names the columns.
     """
-    text, comments = layout.without_comments(read_text(path))
-    if re.search(r" \{.*\}$", text[:10_000], re.M):  # NetworkX ends each line with the edge's attributes.
-        text = re.sub(r" \{.*\}$", " attributes", text, flags=re.M)
-    separator, sample = layout.find_separator(path, text)
+    raw = next(text_parts(path), "")
+    comment = layout.comment_pattern(raw)
+    start = layout.tidied(raw, comment)
+    separator, sample = layout.find_separator(path, start)
     width = layout.usual_width(sample)
     titles = min(layout.count_title_rows(sample, width), len(sample) - 1)
     first, *below = sample[titles:]
-    notes = [f"{path.name}: {len(comments):,} comment lines skipped"] * bool(comments)
+    notes = [f"{path.name}: comment lines skipped"] * bool(comment.search(raw[:100_000]))
     notes += [f"{path.name}: line {row.line} skipped as a title" for row in sample[:titles]]
 
-    headed = layout.is_header(first.cells, below, text) if header == "auto" else header == "yes"
+    headed = layout.is_header(first.cells, below, start) if header == "auto" else header == "yes"
     if headed and len(first.cells) == width - 1 and not any(row.cells[-1] for row in below):
         first = first._replace(cells=[*first.cells, ""])  # Only the rows of data end in a separator.
     for row in first, *below:
         _check_width(path, row, width)
-    table = Table(path, text, separator, [first, *below], None, headed is None, tuple(notes))
+    table = Table(path, start, comment, separator, [first, *below], None, headed is None, tuple(notes))
     if headed:
         return table.with_header()
     if titles and len(above := sample[titles - 1].cells) == width - 1 > 1 and all(above):
         return dataclasses.replace(table, names=["", *above], notes=tuple(notes[:-1]))  # As R writes it.
     # NumPy and SNAP write the header as a comment.
-    commented = next(layout.rows_of(comments.get(first.offset - 1, ""), separator), None)
+    above_data = comment.match(raw.split("\n", first.line)[first.line - 2]) if first.line > 1 else None
+    commented = next(layout.rows_of([above_data[1]], separator), None) if above_data else None
     if commented and len(commented.cells) == width and layout.names_columns(commented.cells, table.sample):
         return dataclasses.replace(table, names=commented.cells, maybe_header=False)
     return table

@@ -1,6 +1,7 @@
 """From users' class names to class numbers."""
 
 import contextlib
+import re
 import unicodedata
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -42,11 +43,22 @@ def number_classes(values: Iterable[Any], source: str = "labels") -> Classes:
         names.remove("-1")
     number = {name: index for index, name in enumerate(names)}
     labels = np.array([number.get(name_of.get(text, ""), UNLABELLED) for text in texts], np.int32)
-    _check_names(names, int((labels != UNLABELLED).sum()), source)
+    _check_names(names, np.bincount(labels[labels != UNLABELLED]), source)
     return Classes(labels, tuple(names))
 
 
-def _check_names(names: list[str], labelled: int, source: str) -> None:
+def spelling(name: str) -> str:
+    """A name without the differences that typing brings: letter case and width, apostrophes, a full stop."""
+    return unicodedata.normalize("NFKC", name).casefold().replace("’", "'").rstrip(".")
+
+
+def _check_names(names: list[str], sizes: Int[np.ndarray, "classes"], source: str) -> None:
+    labelled = int(sizes.sum())
+    words = [index for index, name in enumerate(names) if not re.fullmatch(r"-?[0-9.]+(e.[0-9]+)?", name)]
+    if len(words) == 1 < len(names) - 1 and sizes[words[0]] == 1:
+        raise InputError(
+            f"{source}: one {names[words[0]]!r} stands among classes that are numbers; correct it"
+        )
     if len(names) > min(MAX_CLASSES, max(_FEW_CLASSES, labelled // 2)):
         raise InputError(
             f"{source}: {len(names):,} different values for {labelled:,} nodes are not classes (the limit is "
@@ -54,8 +66,8 @@ def _check_names(names: list[str], labelled: int, source: str) -> None:
         )
     spelt: dict[str, str] = {}
     for name in names:
-        if spelt.setdefault(name.casefold(), name) != name:
+        if spelt.setdefault(spelling(name), name) != name:
             raise InputError(
-                f"{source}: the classes {spelt[name.casefold()]!r} and {name!r} differ only in letter case; "
+                f"{source}: the classes {spelt[spelling(name)]!r} and {name!r} are spelt almost alike; "
                 "spell each class one way"
             )

@@ -12,6 +12,8 @@ Pairs = Int[np.ndarray, "pairs 2"]
 
 NO_PAIRS: Pairs = np.empty((0, 2), np.int32)
 
+_PAIRS_AT_ONCE = 1 << 13
+
 
 class Tally(NamedTuple):
     """The distinct unordered pairs of a list, and how many of its rows were of each other kind."""
@@ -35,24 +37,26 @@ def unique_pairs(pairs: Pairs) -> Pairs:
 
 def tally_pairs(pairs: Pairs) -> Tally:
     """`unique_pairs`, with counts of what was dropped, for the price of the same one sort."""
-    first, second = np.asarray(pairs).T
-    # The lowest bit is the direction, so a pair's copies sort together and so do its two directions.
-    keys = np.minimum(first, second).astype(np.int64) << 31
-    keys |= np.maximum(first, second)
-    keys <<= 1
-    keys |= first > second
-    keys = keys[first != second]
+    # Work is done in slices that stay in the cache; on millions of pairs, fresh memory costs most.
+    slices = [slice(start, start + _PAIRS_AT_ONCE) for start in range(0, len(pairs), _PAIRS_AT_ONCE)]
+    pairs, keys = np.asarray(pairs), np.empty(len(pairs) + 1, np.int64)
+    keys[0] = -1
+    for part in slices:
+        first, second = pairs[part].T
+        # The lowest bit is the direction, so a pair's copies sort together, and so do its two directions.
+        key = pair_keys(pairs[part]) + np.maximum(first, second) + (first > second)
+        keys[1:][part] = np.where(first == second, -1, key)
     keys.sort()
-    directed = _without_repeats(keys)
-    unordered = _without_repeats(directed >> 1)
-    unique = np.stack([unordered >> 31, unordered & 0x7FFFFFFF], 1, dtype=np.int32, casting="unsafe")
-    return Tally(unique, len(first) - len(keys), len(keys) - len(directed), len(directed) - len(unordered))
 
-
-def _without_repeats(ordered: np.ndarray) -> np.ndarray:
-    is_new = np.ones(len(ordered), bool)
-    is_new[1:] = ordered[1:] != ordered[:-1]
-    return ordered[is_new]
+    unique, count, directed = np.empty((len(pairs), 2), np.int32), 0, 0
+    for part in slices:
+        current, previous = keys[1:][part], keys[:-1][part]
+        directed += int(np.count_nonzero(current != previous))
+        new = current[current >> 1 != previous >> 1]
+        unique[count : count + len(new)] = np.stack([new >> 32, (new & 0xFFFFFFFF) >> 1], 1)
+        count += len(new)
+    loops = int(np.searchsorted(keys, 0)) - 1
+    return Tally(unique[:count], loops, len(pairs) - loops - directed, directed - count)
 
 
 def is_among(pairs: Pairs, others: Pairs) -> Bool[np.ndarray, "pairs"]:
