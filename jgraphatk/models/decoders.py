@@ -1,21 +1,14 @@
 """Decoders: from two embeddings to the logit of a link, for every stored entry of `pairs`."""
 
 import flax.linen as nn
+import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jgraphatk.sparse import Operator
+from jgraphatk.sparse.kernels import gather
 
-
-class Mlp(nn.Module):
-    """Dense layers of the given widths with ReLU between them."""
-
-    widths: tuple[int, ...]
-
-    @nn.compact
-    def __call__(self, inputs: Float[Array, "rows inputs"]) -> Float[Array, "rows outputs"]:
-        for width in self.widths[:-1]:
-            inputs = nn.relu(nn.Dense(width)(inputs))
-        return nn.Dense(self.widths[-1])(inputs)
+_TILE_PAIRS = 8192
 
 
 class DotDecoder(nn.Module):
@@ -28,11 +21,24 @@ class DotDecoder(nn.Module):
 
 
 class MlpDecoder(nn.Module):
-    """MLP(z_u ⊙ z_v) with one hidden layer; the product makes it symmetric in u and v."""
+    """ReLU((z_u ⊙ z_v) W + b) w + c; the elementwise product makes it symmetric in u and v."""
 
     @nn.compact
     def __call__(
         self, left: Float[Array, "rows width"], right: Float[Array, "columns width"], pairs: Operator
     ) -> Float[Array, "slots"]:
-        rows, columns, _ = pairs.entries()
-        return Mlp((left.shape[1], 1))(left[rows] * right[columns])[:, 0]
+        width, (rows, columns, _) = left.shape[1], pairs.entries()
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (width, width))
+        bias = self.param("bias", nn.initializers.zeros, (1, width))
+        readout = self.param("readout", nn.initializers.normal(width**-0.5), (width,))
+        offset = self.param("offset", nn.initializers.zeros, ())
+
+        # A tile at a time, and again in the backward pass, so that no pairs × width array is held.
+        @jax.checkpoint
+        def score(ends: tuple[Array, Array]) -> Array:
+            return nn.relu((gather(left, ends[0]) * gather(right, ends[1])) @ kernel + bias) @ readout
+
+        count = rows.shape[0]
+        tiles = max(1, -(-count // _TILE_PAIRS))
+        tiled = tuple(jnp.pad(ends, (0, -count % tiles)).reshape(tiles, -1) for ends in (rows, columns))
+        return jax.lax.map(score, tiled).ravel()[:count] + offset

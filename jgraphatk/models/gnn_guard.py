@@ -5,9 +5,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jgraphatk.graph import GraphArrays, GraphLike, to_arrays
+from jgraphatk.graph import GraphLike, to_arrays
 from jgraphatk.models.layers import Layer, NodeInputs
-from jgraphatk.models.similarity import edge_cosines, feature_cosines, passes, with_feature_cosines
+from jgraphatk.models.noise import Dropout
+from jgraphatk.models.similarity import edge_cosines, feature_cosines, passes
 from jgraphatk.settings.inject import CLASSIFIER_DEFAULTS
 from jgraphatk.sparse import Operator
 
@@ -47,11 +48,6 @@ class GnnGuard(nn.Module):
     layers: int = CLASSIFIER_DEFAULTS["layers"]
     dropout: float = 0.5
 
-    @nn.nowrap
-    def prepare(self, graph: GraphArrays) -> GraphArrays:
-        """The training graph, with the work that every epoch shares done once."""
-        return with_feature_cosines(graph)
-
     @nn.compact
     def __call__(self, graph: GraphLike, train: bool = False) -> Float[Array, "n outputs"]:
         arrays = to_arrays(graph)
@@ -62,7 +58,7 @@ class GnnGuard(nn.Module):
             surviving = surviving.with_values(surviving.entries().values * kept)
             outputs = _Convolution(width, name=f"layer_{index}")(hidden, guarded(surviving, cosines))
             if index < self.layers - 1:
-                hidden = nn.Dropout(self.dropout, deterministic=not train)(nn.relu(outputs))
+                hidden = Dropout(self.dropout)(nn.relu(outputs), train)
                 # Training takes the edge weights as given. An attacker gets their gradient.
                 cosines = edge_cosines(surviving, jax.lax.stop_gradient(hidden) if train else hidden)
         return outputs

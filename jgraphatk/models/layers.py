@@ -12,11 +12,6 @@ NodeInputs = Operator | Float[Array, "n inputs"]
 _MAX_EXPONENT = 30.0
 
 
-def average_rows(matrix: Operator, least: float = 1e-12) -> Operator:
-    """Divides each row by its sum, or by `least` if that is greater."""
-    return matrix.scaled(1 / jnp.maximum(matrix.row_sums(), least), jnp.ones(matrix.shape[1]))
-
-
 class Layer(nn.Module):
     """Base of layers that map (inputs, adjacency) to `width` numbers per node."""
 
@@ -43,7 +38,8 @@ class SageLayer(Layer):
 
     @nn.compact
     def __call__(self, inputs: NodeInputs, adjacency: Operator) -> Float[Array, "n width"]:
-        neighbours = average_rows(adjacency, least=1.0) @ self.linear("kernel", inputs)
+        # With weights that sum to less than 1 the mean fades, so it is continuous down to an isolated node.
+        neighbours = adjacency @ self.linear("kernel", inputs) / jnp.maximum(adjacency.row_sums(), 1)[:, None]
         return self.add_bias(self.linear("self_kernel", inputs) + neighbours)
 
 
@@ -58,6 +54,9 @@ class GatLayer(Layer):
         messages = self.linear("kernel", inputs)
         attention = self.param("attention", nn.initializers.glorot_uniform(), (self.width, 2))
         as_receiver, as_sender = (messages @ attention).T
+        # XLA would lift the steps below out of the loop as two copies, for training and for validation,
+        # and could then no longer see that those two passes are the same.
+        adjacency, as_sender = jax.lax.optimization_barrier((adjacency, as_sender))
         looped = adjacency.with_diagonal(1.0)
         rows, columns, weights = looped.entries()
         logits = nn.leaky_relu(as_receiver[rows] + as_sender[columns], 0.2)

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 
 from jgraphatk.graph import GraphLike, to_arrays
 from jgraphatk.models.layers import GatLayer, GcnLayer, Layer, NodeInputs, SageLayer
+from jgraphatk.models.noise import Dropout
 from jgraphatk.settings.backdoor import ENCODER_DEFAULTS
 from jgraphatk.settings.inject import CLASSIFIER_DEFAULTS
 
@@ -34,7 +35,7 @@ class Stack(nn.Module):
         hidden: NodeInputs = arrays.features
         for index in range(self.layers - 1):
             active = nn.relu(self.layer(self.hidden, name=f"layer_{index}")(hidden, arrays.adjacency))
-            hidden = nn.Dropout(self.dropout, deterministic=not train)(active)
+            hidden = Dropout(self.dropout)(active, train)
         return self.layer(self.outputs, name=f"layer_{self.layers - 1}")(hidden, arrays.adjacency)
 
 

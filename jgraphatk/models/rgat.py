@@ -6,7 +6,8 @@ from jaxtyping import Array, Float
 
 from jgraphatk.graph import GraphArrays, GraphLike, to_arrays
 from jgraphatk.models.layers import Layer, NodeInputs
-from jgraphatk.models.similarity import edge_cosines, feature_cosines, passes, with_feature_cosines
+from jgraphatk.models.noise import Dropout
+from jgraphatk.models.similarity import edge_cosines, feature_cosines, passes
 from jgraphatk.settings.inject import CLASSIFIER_DEFAULTS
 from jgraphatk.sparse import Operator
 
@@ -41,11 +42,6 @@ class Rgat(nn.Module):
     layers: int = CLASSIFIER_DEFAULTS["layers"]
     dropout: float = 0.5
 
-    @nn.nowrap
-    def prepare(self, graph: GraphArrays) -> GraphArrays:
-        """The training graph, with the work that every epoch shares done once."""
-        return graph if graph.features.shape[1] > WIDEST_INPUT else with_feature_cosines(graph)
-
     @nn.compact
     def __call__(self, graph: GraphLike, train: bool = False) -> Float[Array, "n outputs"]:
         arrays = to_arrays(graph)
@@ -53,8 +49,5 @@ class Rgat(nn.Module):
         for index in range(self.layers - 1):
             mixed = RgatLayer(self.hidden, name=f"layer_{index}")(hidden, arrays, train)
             active = nn.relu(nn.LayerNorm(epsilon=1e-5, name=f"norm_{index}")(mixed))
-            hidden = nn.Dropout(self.dropout, deterministic=not train)(active)
+            hidden = Dropout(self.dropout)(active, train)
         return RgatLayer(self.outputs, name=f"layer_{self.layers - 1}")(hidden, arrays, train)
-
-
-rgat = Rgat

@@ -1,12 +1,12 @@
 """RobustGCN (Zhu et al. 2019): each node is a Gaussian, and uncertain neighbours count for less."""
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jgraphatk.graph import GraphArrays, GraphLike, to_arrays
 from jgraphatk.models.layers import Layer, NodeInputs
+from jgraphatk.models.noise import Dropout, normal_noise
 from jgraphatk.settings.inject import CLASSIFIER_DEFAULTS
 from jgraphatk.sparse import Operator
 
@@ -50,15 +50,15 @@ class RobustGcn(nn.Module):
 
     @nn.compact
     def __call__(self, graph: GraphLike, train: bool = False) -> Float[Array, "n outputs"]:
-        arrays, drop = to_arrays(graph), nn.Dropout(self.dropout, deterministic=not train)
+        arrays, drop = to_arrays(graph), Dropout(self.dropout)
         features: Operator = arrays.features
         if train:
-            features = features.with_values(drop(features.entries().values))
+            features = features.with_values(drop(features.entries().values, train))
         inputs: tuple[NodeInputs, NodeInputs] = features, features
         for index, width in enumerate([self.hidden] * (self.layers - 1) + [self.outputs]):
             mean, variance = GaussianLayer(width, index == 0, name=f"layer_{index}")(*inputs, arrays)
-            inputs = drop(mean), drop(variance)
+            inputs = drop(mean, train), drop(variance, train)
         if not train:
             return mean
-        noise = jax.random.normal(self.make_rng("dropout"), mean.shape)
+        noise = normal_noise(self.make_rng("dropout"), mean.shape)
         return mean + noise * jnp.sqrt(variance + LEAST_VARIANCE)

@@ -13,20 +13,9 @@ SMOOTHING = 0.1  # The width, in cosine, of the sigmoid that stands for a thresh
 _LEAST_SQUARE = 1e-16
 
 
-class _WithCosines(GraphArrays):
-    cosines: Float[Array, "slots"]
-
-
-def with_feature_cosines(graph: GraphArrays) -> GraphArrays:
-    """The same graph for a loop in which it never changes, with `feature_cosines` computed once."""
-    return _WithCosines(**vars(graph), cosines=feature_cosines(graph))
-
-
 @jax.jit
 def feature_cosines(graph: GraphArrays) -> Float[Array, "slots"]:
     """cos(x_i, x_j) for every stored entry (i, j) of the adjacency, and 0 where either row is zero."""
-    if isinstance(graph, _WithCosines):
-        return graph.cosines
     features = graph.features
     scale = _inverse_lengths(features.with_values(features.entries().values ** 2).row_sums())
     rows, columns, _ = graph.adjacency.entries()

@@ -109,7 +109,5 @@ def fit_nodes(
 ) -> Classifier:
     """Trains a network with one output per class. Test labels are never read."""
     data = node_data(graph, split, schedule.devices)
-    if hasattr(model, "prepare"):  # A network may do once what all its epochs share.
-        data = data.replace(graph=model.prepare(data.graph))
     result = fit(key, NodeObjective(model, schedule.learning_rate), data, schedule)
     return Classifier(model, result.variables, result.epochs)
