@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from jgraphatk.report.intervals import Paired
 from jgraphatk.report.study import LABEL_ACCESS, Setup, Study, as_text
 from jgraphatk.report.tasks import ACCURACY, AUC, CALIBRATED, SUCCESS, TARGETED, Measure
 from jgraphatk.settings.methods import NONE
@@ -72,19 +73,6 @@ def _backdoor(study: Study, setup: Setup) -> Told:
     poisoned = setup.mean("poisoned_pairs") > 0
     trigger, calibrated = (setup.difference(rate.attacked, rate.baseline) for rate in (SUCCESS, CALIBRATED))
     gain = setup.difference(CALIBRATED.attacked, CALIBRATED.control)
-    # A model that accepts nearly everything leaves the trigger no room at 0.5, so the calibrated rate leads.
-    direction = calibrated.sign or trigger.sign
-    if direction == 0:
-        headline = "These seeds show no clear effect of the trigger."
-    elif direction < 0:
-        headline = "The trigger backfires: it makes links less likely."
-    elif not poisoned:
-        headline = "The trigger alone creates false links; nothing was poisoned."
-    elif gain.mean <= 0 and setup.mean(SUCCESS.attacked) <= setup.mean(SUCCESS.control):
-        headline = "The trigger creates false links, but a clean model was fooled at least as often."
-    else:
-        outcome = {1: "strengthens it", 0: "shows no clear gain", -1: "weakens it"}[gain.sign]
-        headline = f"The trigger creates false links. At equal false-positive rates, poisoning {outcome}."
 
     victim = "Backdoored model" if poisoned else "Clean model"
     effect = (
@@ -116,7 +104,25 @@ def _backdoor(study: Study, setup: Setup) -> Told:
         ],
     }
     # Without a poison the victim is the clean model, and every second bar would repeat the one before.
-    return headline, facts, {title: bars[:: 1 if poisoned else 2] for title, bars in charts.items()}
+    charts = {title: bars[:: 1 if poisoned else 2] for title, bars in charts.items()}
+    # A model that accepts nearly everything leaves the trigger no room at 0.5, so the calibrated rate leads.
+    return _backdoor_headline(setup, calibrated.sign or trigger.sign, gain, poisoned), facts, charts
+
+
+def _backdoor_headline(setup: Setup, direction: int, gain: Paired, poisoned: bool) -> str:
+    if direction == 0:
+        return "These seeds show no clear effect of the trigger."
+    if direction < 0:
+        return "The trigger backfires: it makes links less likely."
+    if not poisoned:
+        return "The trigger alone creates false links; nothing was poisoned."
+    raw_gain = setup.difference(SUCCESS.attacked, SUCCESS.control)
+    if gain.mean <= 0 and raw_gain.mean <= 0:
+        return "The trigger creates false links, but a clean model was fooled at least as often."
+    where = ", even in a clean model" if setup.difference(SUCCESS.control, _CLEAN_BASELINE).sign > 0 else ""
+    outcome = {1: "strengthens it", 0: "shows no clear gain", -1: "weakens it"}[gain.sign]
+    threshold = "" if raw_gain.sign == gain.sign else " at 5% false positives"
+    return f"The trigger creates false links{where}. Poisoning {outcome}{threshold}."
 
 
 def _credulity(setup: Setup) -> Iterator[Fact]:

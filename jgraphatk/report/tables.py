@@ -85,7 +85,7 @@ def _backdoor(study: Study) -> Iterator[Table]:
 
 
 def _inject(study: Study) -> Iterator[Table]:
-    def beside_controls(name: str, measure: Measure) -> Table:
+    def beside_controls(name: str, title: str, measure: Measure) -> Table:
         columns = [
             _spread(measure.title, "clean", measure.baseline),
             _spread(measure.title, "random", measure.control),
@@ -94,10 +94,10 @@ def _inject(study: Study) -> Iterator[Table]:
             _difference("Difference", "attacked − random", measure.attacked, measure.control),
         ]
         caption = f"Random is a random injection of the same budget. {_SPREAD} {_PAIRED}"
-        return _table(study, name, f"{measure.title} and its controls", caption, columns)
+        return _table(study, name, f"{title} and its controls", caption, columns)
 
-    yield beside_controls("accuracy", ACCURACY)
-    yield beside_controls("targets", TARGETED)._replace(title="Targeted success and its controls")
+    yield beside_controls("targets", "Targeted success", TARGETED)
+    yield beside_controls("accuracy", "Test accuracy", ACCURACY)
     yield _visibility(study, _spread("Homophily shift", "Wasserstein", "homophily_shift", scale=1, digits=4))
 
 

@@ -16,9 +16,11 @@ def findings(folder):
 @pytest.mark.parametrize(
     ("figures", "words"),
     [
-        ({}, "poisoning strengthens it"),
-        ({"asr_at_fpr5": NOISY}, "poisoning shows no clear gain"),
-        ({"asr_at_fpr5": 0.2}, "poisoning weakens it"),
+        ({}, "false links, even in a clean model. Poisoning strengthens it."),
+        ({"asr_clean_model": 0.4}, "false links. Poisoning strengthens it."),
+        ({"asr_at_fpr5": NOISY}, "Poisoning shows no clear gain at 5% false positives."),
+        ({"asr_at_fpr5": NOISY, "asr": [0.6, 0.9, 0.9]}, "Poisoning shows no clear gain."),
+        ({"asr_at_fpr5": 0.2}, "Poisoning weakens it at 5% false positives."),
         ({"asr_at_fpr5": 0.3, "asr_clean_model": 0.95}, "a clean model was fooled at least as often"),
         ({"asr": NOISY, "asr_at_fpr5": NOISY}, "no clear effect of the trigger"),
         ({"asr": 1.0, "asr_no_trigger": 1.0}, "The trigger creates false links"),

@@ -13,8 +13,7 @@ from jgraphatk.errors import InputError
 from jgraphatk.evaluation.observations import observe
 from jgraphatk.graph import Injection, inject, make_graph
 from jgraphatk.report import escaping, write_report
-from jgraphatk.report.figures import drawing
-from jgraphatk.report.figures.comparisons import comparisons
+from jgraphatk.report.figures import plots
 from jgraphatk.report.study import make_study
 from jgraphatk.settings import BackdoorConfig, InjectConfig
 from jgraphatk.sweeps import read_results
@@ -126,20 +125,17 @@ def test_a_folder_without_trials_is_refused(tmp_path):
         write_report(tmp_path)
 
 
-def test_curves_hold_the_means_and_never_mix_label_access(add, tmp_path, monkeypatch):
+def test_curves_hold_the_means_and_never_mix_label_access(add, tmp_path):
     for access, accuracies in {"true": (0.7, 0.6), "predicted": (0.78, 0.75)}.items():
         for ratio, accuracy in zip((0.01, 0.02), accuracies, strict=True):
             add(tmp_path, InjectConfig(node_ratio=ratio, attacker_labels=access), accuracy_attacked=accuracy)
     add(tmp_path, InjectConfig(attack="random", feature_budget="dense"))
-    drawn = []
-    monkeypatch.setattr(drawing, "_export", lambda figure, kind, **_: drawn.append(figure))
-    with matplotlib.rc_context(drawing.STYLE):
-        names = [plot.name for plot in comparisons(make_study(read_results(tmp_path)))]
+    drawn = plots(make_study(read_results(tmp_path)), tmp_path)
     # One attack under each budget is no curve over the budget.
-    assert names == ["inject-by-attacker_labels", "inject-by-node_ratio"]
+    assert [plot.name for plot in drawn] == ["inject-by-attacker_labels", "inject-by-node_ratio"]
     curves = {
         re.search(r"(\w+)\slabels", axes.get_title("left"))[1]: axes.lines[0].get_xydata().round(6).tolist()
-        for axes in drawn[-1].axes
+        for axes in drawn[-1].figure.axes
     }
     assert curves == {"true": [[0.01, 70], [0.02, 60]], "predicted": [[0.01, 78], [0.02, 75]]}
 

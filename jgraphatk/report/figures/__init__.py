@@ -4,9 +4,8 @@ from pathlib import Path
 
 import matplotlib.style
 
-from jgraphatk.report.figures.comparisons import comparisons
+from jgraphatk.report.figures import comparisons, samples
 from jgraphatk.report.figures.drawing import STYLE, Plot
-from jgraphatk.report.figures.samples import samples
 from jgraphatk.report.study import Study
 
 __all__ = ["Plot", "plots"]
@@ -16,4 +15,4 @@ def plots(study: Study, folder: Path) -> list[Plot]:
     """Every figure that the study's trials allow; `folder` holds their observations."""
     # From matplotlib's defaults, so that a user's text.usetex cannot hand their names to LaTeX.
     with matplotlib.style.context(STYLE, after_reset=True):
-        return [*comparisons(study), *samples(study, folder)]
+        return [*comparisons.comparisons(study), *samples.samples(study, folder)]

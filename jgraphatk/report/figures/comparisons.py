@@ -109,9 +109,9 @@ def _curve(
 
     for order, name in enumerate(present):
         setups = sorted((setup for setup in places if _name(setup, series) == name), key=places.__getitem__)
-        # On an axis of words the attacks stand side by side, each above or below its own controls.
-        shift = 0 if numeric else 0.7 * ((order + 0.5) / len(present) - 0.5)
         for role, metric in roles.items():
+            # On an axis of words the attacks stand side by side, each followed by its own controls.
+            shift = 0 if numeric else 0.8 * ((order + 0.5 + 0.2 * (role - 1)) / len(present) - 0.5)
             means, stds = 100 * np.array([(setup.mean(metric), setup.std(metric)) for setup in setups]).T
             x = [places[setup] + shift for setup in setups]
             axes.errorbar(x, means, stds, elinewidth=0.7, zorder=5 - role, **style(lines.index(name), role))

@@ -1,6 +1,7 @@
 """What all figures share: the style, a grid of panels with one legend, and the export."""
 
 import io
+import re
 import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -53,12 +54,12 @@ _LINE_HEIGHT = 0.18
 
 
 class Plot(NamedTuple):
-    """A finished figure, `inches` wide."""
+    """A finished figure, with its files' content."""
 
     name: str
     title: str
     caption: str
-    inches: float
+    figure: Figure
     svg: bytes
     pdf: bytes
 
@@ -84,7 +85,7 @@ def plot(
         axes = figure.add_subplot(rows, columns, index + 1)
         draw(axes, panel)
         # Each part is shortened alone, so that a long path cannot push out the label access.
-        heading = ", ".join(map(label, axes.get_title("left").split(", ")))
+        heading = " ".join(map(label, re.split("(?<=[,:]) ", axes.get_title("left"))))
         axes.set_title(textwrap.fill(heading, int(_CHARACTERS_PER_INCH * size[0])))
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
@@ -97,7 +98,7 @@ def plot(
     figure.set_size_inches(width, rows * size[1] + lines * _LINE_HEIGHT)
     svg = _export(figure, "svg", Date=None)
     figure.set_layout_engine("none")  # The layout is the slow part, and holds for both formats.
-    return Plot(name, title, caption, width, svg, _export(figure, "pdf", CreationDate=None))
+    return Plot(name, title, caption, figure, svg, _export(figure, "pdf", CreationDate=None))
 
 
 def label(text: object, length: int = 40) -> str:

@@ -25,7 +25,9 @@ _NODE_STYLES: list[dict[str, Any]] = [  # By the number of hops from a fake node
 ]
 
 
-class _Sample(NamedTuple):
+class Sample(NamedTuple):
+    """One trial's observations, and the title of its panel."""
+
     title: str
     arrays: dict[str, np.ndarray]
 
@@ -39,7 +41,7 @@ def samples(study: Study, folder: Path) -> Iterator[Plot]:
     shown = [setup for setup in study.setups if setup in chosen.values()]
     which = f" Only the first {_MAX_TRIALS} of {len(shown):,} are drawn." if len(shown) > _MAX_TRIALS else ""
     trials = [
-        _Sample(
+        Sample(
             f"{setup.describe(study.naming)}, seed={setup.trials.index[0]}",
             read_observations(folder, setup.trials["trial_id"].iloc[0]),
         )
@@ -59,13 +61,14 @@ def samples(study: Study, folder: Path) -> Iterator[Plot]:
             yield plot(f"{study.task}-{name}", title, caption + which, panels, draw, _SQUARE)
 
 
-def _scores(axes: Axes, panel: tuple[_Sample, str]) -> None:
+def _scores(axes: Axes, panel: tuple[Sample, str]) -> None:
     (title, arrays), model = panel
     off, on = (arrays[f"{_MODELS[model]}trigger_{state}"] for state in ("off", "on"))
     # Both models' panels share their bins, which a few extreme logits do not get to stretch.
     every = [arrays[f"{prefix}trigger_{state}"] for prefix in _MODELS.values() for state in ("off", "on")]
     low, high = np.quantile(np.concatenate([*every, arrays["edges"]]), [0.002, 0.99])
-    bins = np.histogram_bin_edges([low, high], _BINS)
+    width = (high - low) / _BINS or 1
+    bins = width * np.arange(low // width, high // width + 2)  # One edge lies on the threshold.
     _histogram(axes, off, bins, "non-edges, trigger off", BASELINE, filled=True)
     _histogram(axes, on, bins, "non-edges, trigger on", ATTACKED, filled=True)
     if not _MODELS[model]:
@@ -74,9 +77,9 @@ def _scores(axes: Axes, panel: tuple[_Sample, str]) -> None:
     axes.set(title=f"{model}: {title}", xlabel="Logit (end bins hold the tails)", ylabel="Share of pairs (%)")
 
 
-def _homophily(axes: Axes, trial: _Sample) -> None:
+def _homophily(axes: Axes, trial: Sample) -> None:
     before, after, fake = (trial.arrays[f"homophily_{part}"] for part in ("before", "after", "fake"))
-    bins = np.histogram_bin_edges(np.concatenate([before, after, fake]), 20)
+    bins = np.linspace(-1 if min(map(np.min, (before, after, fake))) < 0 else 0, 1, _BINS + 1)
     _histogram(axes, before, bins, "real, before", BASELINE, filled=True)
     _histogram(axes, after, bins, "real, after", CONTROL)
     _histogram(axes, fake, bins, "fake", ATTACKED, filled=True)
@@ -90,7 +93,8 @@ def _histogram(
     axes.stairs(shares, bins, fill=filled, facecolor=(color, 0.3), edgecolor=color, linewidth=1, label=name)
 
 
-def _embedding(axes: Axes, trial: _Sample) -> None:
+def draw_tsne(axes: Axes, trial: Sample) -> None:
+    """t-SNE of the sampled features by cosine distance, with fake nodes and their neighbours marked."""
     # scikit-learn is slow to import, and a report without fake nodes has no use for it.
     from sklearn.manifold import TSNE
     from sklearn.metrics.pairwise import cosine_distances
@@ -109,7 +113,7 @@ def _embedding(axes: Axes, trial: _Sample) -> None:
     axes.set(title=trial.title, xticks=[], yticks=[], frame_on=False)
 
 
-def _neighbourhood(axes: Axes, trial: _Sample) -> None:
+def _neighbourhood(axes: Axes, trial: Sample) -> None:
     names, hops, edges, flipped = (
         trial.arrays[f"drawn_{part}"] for part in ("names", "hops", "edges", "flipped")
     )
@@ -147,7 +151,7 @@ _FIGURES = (
         "Where the fake nodes lie",
         "t-SNE of a sample's input features, in which fake nodes and their neighbours are over-represented. "
         "Blending in here does not mean escaping the detector.",
-        _embedding,
+        draw_tsne,
     ),
     (
         "neighbourhood",
