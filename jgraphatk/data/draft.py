@@ -17,7 +17,6 @@ from jgraphatk.data.ids import alike, join_fault, locate
 from jgraphatk.data.numbering import number_ids
 from jgraphatk.errors import InputError
 from jgraphatk.graph import UNLABELLED, Graph, make_graph, with_edge_split, with_node_split, with_sides
-from jgraphatk.graph.defaults import CODES_NOTE, node_codes
 from jgraphatk.graph.graph import NO_PART, TEST, TRAIN, VAL
 from jgraphatk.graph.labels import Classes
 from jgraphatk.graph.pairs import Pairs, is_among
@@ -127,8 +126,9 @@ class Draft:
         features, classes, parts = (self._last(field) for field in ("features", "classes", "parts"))
         graph = make_graph(
             self.edges,
-            node_codes(n) if features is None else _placed_rows(*features),
+            None if features is None else _placed_rows(*features),
             None if classes is None else np.append(classes[0].labels, UNLABELLED)[classes[1]],
+            num_nodes=n,
             class_names=None if classes is None else classes[0].names,
         )
         if not len(graph.edges):
@@ -136,7 +136,7 @@ class Draft:
         numbered = self.ids.dtype != object and np.array_equal(self.ids, np.arange(n))
         graph = graph.replace(
             node_ids=None if numbered else self.ids,
-            notes=(*self.notes, *graph.notes, *[CODES_NOTE] * (features is None)),
+            notes=(*self.notes, *graph.notes),
         )
         wanted = config.node_split != RANDOM_SPLIT and (config.node_split or classes is not None)
         if wanted and parts is not None:

@@ -41,9 +41,13 @@ def check_limit(path: str | Path, count: int, what: str) -> None:
         )
 
 
+def is_compressed(path: Path) -> bool:
+    return path.suffix.lower() in _OPENERS
+
+
 def suffix_of(path: Path) -> str:
     """The ending that names a file's format, behind that of any compression."""
-    return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
+    return (path.with_suffix("") if is_compressed(path) else path).suffix.lower()
 
 
 def checked_path(name: str, flag: str) -> Path:

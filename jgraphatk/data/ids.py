@@ -34,7 +34,7 @@ def read_with_ids(
     if not re.search(r"[^\d .-]", cells) and not _NOT_JUST_A_NUMBER.search(table.start, 0, 1 << 18):
         frame = table.read(as_text)
         if all(_is_whole(frame[column].to_numpy()) for column in columns):
-            return frame, *number_ids(*(frame[column].to_numpy(np.int64) for column in columns))
+            return frame, *number_ids(*(frame[column].to_numpy() for column in columns))
     frame = table.read([*columns, *as_text])
     codes, texts = pd.factorize(np.concatenate([frame[column].to_numpy(object) for column in columns]))
     positions = codes.reshape(len(columns), len(frame)).T

@@ -16,14 +16,16 @@ def number_ids(*columns: np.ndarray) -> tuple[np.ndarray, Int[np.ndarray, "rows 
         codes, distinct = pd.factorize(np.concatenate(columns))
         order = sorted(range(len(distinct)), key=distinct.item)
         return distinct[order], np.argsort(order).astype(np.int32)[codes].reshape(len(columns), -1).T
-    whole = [column.astype(np.int64, copy=False) for column in columns]
+    whole = [column if column.dtype.kind == "i" else column.astype(np.int64) for column in columns]
     distinct = _distinct(whole)
+    if not len(distinct) or (distinct[0] == 0 and distinct[-1] == len(distinct) - 1):
+        return distinct, np.stack(whole, dtype=np.int32).T
     find = _finder(distinct, np.arange(len(distinct), dtype=np.int32))
     positions = np.empty((len(whole[0]), len(whole)), np.int32)
     for start in range(0, len(positions), _FOUND_AT_ONCE):
         rows = slice(start, start + _FOUND_AT_ONCE)
         for index, column in enumerate(whole):
-            positions[rows, index] = find(column[rows])
+            positions[rows, index] = find(column[rows].astype(np.int64, copy=False))
     return distinct, positions
 
 
@@ -33,11 +35,12 @@ def _distinct(columns: list[np.ndarray]) -> np.ndarray:
         max(column.max(initial=0) for column in columns),
     )
     if low == 0 and top < 8 * len(columns[0]):
-        present = np.zeros(top + 1, bool)
+        present = np.zeros(int(top) + 1, bool)
         for column in columns:
-            present[column] = True
+            for part in np.array_split(column, len(column) // _FOUND_AT_ONCE + 1):
+                present[part.astype(np.intp)] = True
         return np.flatnonzero(present)
-    distinct = columns[0][:0]
+    distinct = np.empty(0, np.int64)
     for column in columns:
         while len(column):
             size = max(_SORTED_AT_ONCE, len(distinct))
@@ -60,7 +63,7 @@ def _finder(
     def slots(some: np.ndarray) -> np.ndarray:
         return (some.view(np.uint64) * np.uint64(multiplier) >> np.uint64(64 - bits)).view(np.int64)
 
-    if len(keys) and int(keys[-1]) - int(keys[0]) < 1 << bits:  # Close keys need no hash.
+    if int(keys[-1]) - int(keys[0]) < 1 << bits:  # Close keys need no hash.
         table = np.empty(1 << bits, np.int32)
         table[keys - keys[0]] = values
         return lambda some: table.take(some - keys[0])

@@ -6,6 +6,7 @@ import csv
 import dataclasses
 import io
 import itertools
+import mmap
 import re
 import warnings
 from collections.abc import Collection, Iterator
@@ -14,7 +15,7 @@ from pathlib import Path
 import pandas as pd
 
 from jgraphatk.data import layout
-from jgraphatk.data.files import text_parts
+from jgraphatk.data.files import is_compressed, reading, text_parts
 from jgraphatk.data.layout import Row, plain
 from jgraphatk.errors import InputError
 
@@ -81,16 +82,23 @@ class Table:
 
     def read(self, as_text: Collection[int] = ()) -> pd.DataFrame:
         """The rows of data. Empty cells are NaN, and columns other than `as_text` get the type that fits."""
+        # Given a path, pandas parses on several cores.
+        as_it_is = self._needs_no_tidying()
         try:
-            with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            with (
+                reading(self.path),
+                warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
+            ):
                 frame = pd.read_csv(
-                    _Reader(self._parts()),
+                    self.path.absolute() if as_it_is else _Reader(self._parts()),
+                    skiprows=self.sample[0].line - 1 if as_it_is else 0,
                     sep=r"\s+" if self.separator == layout.SPACES else self.separator,
                     header=None,
-                    dtype=dict.fromkeys(as_text, object),
+                    dtype=dict.fromkeys(as_text, object) or None,
                     keep_default_na=False,
                     na_values=[""],
                     skipinitialspace=True,
+                    compression=None,
                 )
         except pd.errors.ParserError as error:
             self._refuse_ragged_rows()
@@ -114,6 +122,15 @@ class Table:
         except (csv.Error, StopIteration):  # A stray quote has joined many lines.
             where = f"row {row + 1}"
         return f"{self.path}, {where}" + ("" if column is None else f", column {self.title(column)}")
+
+    def _needs_no_tidying(self) -> bool:
+        """Whether pandas can skip to the data, and will find nothing but data from there on."""
+        if is_compressed(self.path):
+            return False
+        with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            above = b"".join(content.readline() for _ in range(self.sample[0].line - 1))
+            simple = b'"' not in above and b"\r" not in above.replace(b"\r\n", b"")
+            return simple and all(content.find(mark) < 0 for mark in (b"#", b"%", b"{", b"\0"))
 
     def _parts(self) -> Iterator[str]:
         """The text from the first row of data on."""

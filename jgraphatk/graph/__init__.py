@@ -10,6 +10,7 @@ from jgraphatk.graph.budget import (
     trial_budget,
     usage,
 )
+from jgraphatk.graph.codes import node_codes
 from jgraphatk.graph.convert import (
     from_jraph,
     from_networkx,
@@ -21,10 +22,10 @@ from jgraphatk.graph.convert import (
     to_pyg_arrays,
     to_scipy,
 )
-from jgraphatk.graph.defaults import node_codes, with_sides
 from jgraphatk.graph.graph import UNLABELLED, Graph, largest_component, make_graph, subgraph
 from jgraphatk.graph.injection import Injection, inject
 from jgraphatk.graph.own_splits import with_edge_split, with_node_split
+from jgraphatk.graph.sides import with_sides
 from jgraphatk.graph.splits import LinkSplit, NodeSplit, poison_links, poison_nodes, split_links, split_nodes
 
 __all__ = [

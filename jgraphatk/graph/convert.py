@@ -16,10 +16,10 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from jgraphatk.errors import InputError
-from jgraphatk.graph.defaults import CODES_NOTE, node_codes, with_sides
 from jgraphatk.graph.graph import TEST, TRAIN, UNLABELLED, VAL, Graph, make_graph
 from jgraphatk.graph.labels import number_classes
 from jgraphatk.graph.own_splits import with_node_split
+from jgraphatk.graph.sides import with_sides
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -176,7 +176,7 @@ def from_pyg(data: Any, split: int = 0) -> Graph:
     if labels is not None and np.shape(labels)[1:] == (1,):
         labels = np.ravel(labels)
     weighted = field("edge_weight") is not None or field("edge_attr") is not None
-    num_nodes = field("num_nodes") or int(edges.max(initial=0)) + 1
+    num_nodes = field("num_nodes")
     graph = with_sides(_made(edges, num_nodes, features, labels, weighted))
     masks = (field(name) for name in _MASKS)
     train, val, test = (mask[:, split] if np.ndim(mask) == 2 else mask for mask in masks)
@@ -207,16 +207,17 @@ def to_pyg(graph: Graph) -> Any:
 
 def _made(
     edges: np.ndarray,
-    num_nodes: int,
+    num_nodes: int | None,
     features: Any,
     labels: Any,
     weighted: bool,
     node_ids: np.ndarray | None = None,
     class_names: Any = None,
 ) -> Graph:
-    matrix = node_codes(num_nodes) if features is None else features
-    graph = make_graph(edges, matrix, labels, node_ids=node_ids, class_names=class_names)
-    return graph.noting(*[WEIGHTS_NOTE] * weighted, *[CODES_NOTE] * (features is None))
+    graph = make_graph(
+        edges, features, labels, num_nodes=num_nodes, node_ids=node_ids, class_names=class_names
+    )
+    return graph.noting(WEIGHTS_NOTE) if weighted else graph
 
 
 def _attribute(graph: nx.Graph, name: str) -> np.ndarray:

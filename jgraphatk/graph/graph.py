@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import connected_components
 
 from jgraphatk.errors import InputError
+from jgraphatk.graph.codes import CODES_NOTE, node_codes
 from jgraphatk.graph.pairs import Pairs, pair_matrix, tally_pairs
 
 UNLABELLED = -1
@@ -140,9 +141,10 @@ def digest_of(*arrays: ArrayLike) -> str:
 
 def make_graph(
     edges: ArrayLike,
-    features: ArrayLike | sp.sparray | sp.spmatrix,
+    features: ArrayLike | sp.sparray | sp.spmatrix | None = None,
     labels: ArrayLike | None = None,
     *,
+    num_nodes: int | None = None,
     node_ids: ArrayLike | None = None,
     class_names: Sequence[str] | None = None,
 ) -> Graph:
@@ -150,12 +152,16 @@ def make_graph(
 
     Args:
       edges: e × 2 row numbers of `features`.
-      features: n × d, dense or sparse.
+      features: n × d, dense or sparse. None gives each node one of `node_codes`.
       labels: n classes counted from 0, with −1 for none.
+      num_nodes: n, for a graph without features whose last nodes may have no edge.
       node_ids: n distinct whole numbers or strings.
       class_names: a name for each class.
     """
-    matrix = checked_features(features)
+    if features is None:
+        matrix = node_codes(num_nodes or int(np.max(edges, initial=0)) + 1)
+    else:
+        matrix = checked_features(features)
     unique, loops, repeats, reversals = tally_pairs(checked_edges(edges, matrix.shape[0]))
     classes = _checked_labels(labels, matrix.shape[0])
     counts = {
@@ -172,7 +178,7 @@ def make_graph(
         unique,
         matrix,
         classes,
-        notes=tuple(f"{n:,} {what}" for what, n in counts.items() if n),
+        notes=tuple(f"{n:,} {what}" for what, n in counts.items() if n) + (CODES_NOTE,) * (features is None),
         node_ids=None if node_ids is None else _checked_ids(node_ids, matrix.shape[0]),
         class_names=None if class_names is None else tuple(map(str, class_names)),
     )

@@ -47,15 +47,16 @@ def tally_pairs(pairs: Pairs) -> Tally:
         key = pair_keys(pairs[part]) + np.maximum(first, second) + (first > second)
         keys[1:][part] = np.where(first == second, -1, key)
     keys.sort()
+    loops = int(np.searchsorted(keys, 0)) - 1
 
-    unique, count, directed = np.empty((len(pairs), 2), np.int32), 0, 0
+    # The result takes the place of the keys that have been read.
+    unique, count, directed = keys.view(np.int32).reshape(-1, 2), 0, 0
     for part in slices:
         current, previous = keys[1:][part], keys[:-1][part]
         directed += int(np.count_nonzero(current != previous))
         new = current[current >> 1 != previous >> 1]
         unique[count : count + len(new)] = np.stack([new >> 32, (new & 0xFFFFFFFF) >> 1], 1)
         count += len(new)
-    loops = int(np.searchsorted(keys, 0)) - 1
     return Tally(unique[:count], loops, len(pairs) - loops - directed, directed - count)
 
 

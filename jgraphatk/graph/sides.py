@@ -1,7 +1,6 @@
-"""What a graph gets when its user gave no features, and did not say whether it is bipartite."""
+"""Bipartite graphs, on which only pairs across the two sides can be links."""
 
 import numpy as np
-import scipy.sparse as sp
 from jaxtyping import Bool
 from scipy.sparse.csgraph import connected_components
 
@@ -9,28 +8,8 @@ from jgraphatk.errors import InputError
 from jgraphatk.graph.graph import Graph
 from jgraphatk.graph.pairs import Pairs, pair_matrix
 
-CODE_BLOCKS, CODE_BLOCK_WIDTH = 8, 256
-CODES_NOTE = (
-    f"no features given: each node has a fixed random code, {CODE_BLOCKS} ones "
-    f"in {CODE_BLOCKS * CODE_BLOCK_WIDTH:,} columns"
-)
-
 # Any tree has two sides. That each of this many independent cycles is even is no accident.
 _CONVINCING_CYCLES = 20
-
-
-def node_codes(num_nodes: int) -> sp.csr_array:
-    """Features that only tell nodes apart: a 1 at a random place in each of a few blocks of columns.
-
-    They do not depend on the edges, as degrees or spectra would leak the held-out ones. Unlike one-hot
-    rows, they keep the model and the fake nodes' features from growing with the graph.
-    """
-    rng = np.random.default_rng(0)
-    columns = rng.integers(CODE_BLOCK_WIDTH, size=(num_nodes, CODE_BLOCKS), dtype=np.int32)
-    columns += CODE_BLOCK_WIDTH * np.arange(CODE_BLOCKS, dtype=np.int32)
-    offsets = np.arange(0, columns.size + 1, CODE_BLOCKS, dtype=np.int32)
-    shape = num_nodes, CODE_BLOCKS * CODE_BLOCK_WIDTH
-    return sp.csr_array((np.ones(columns.size, np.float32), columns.ravel(), offsets), shape)
 
 
 def with_sides(graph: Graph, sides: Bool[np.ndarray, "n"] | None = None) -> Graph:

@@ -1,0 +1,24 @@
+"""The features of a graph that has none."""
+
+import numpy as np
+import scipy.sparse as sp
+
+CODE_BLOCKS, CODE_BLOCK_WIDTH = 8, 256
+CODES_NOTE = (
+    f"no features given: each node has a fixed random code, {CODE_BLOCKS} ones "
+    f"in {CODE_BLOCKS * CODE_BLOCK_WIDTH:,} columns"
+)
+
+
+def node_codes(num_nodes: int) -> sp.csr_array:
+    """Features that only tell nodes apart: a 1 at a random place in each of a few blocks of columns.
+
+    They do not depend on the edges, as degrees or spectra would leak the held-out ones. Unlike one-hot
+    rows, they keep the model and the fake nodes' features from growing with the graph.
+    """
+    rng = np.random.default_rng(0)
+    columns = rng.integers(CODE_BLOCK_WIDTH, size=(num_nodes, CODE_BLOCKS), dtype=np.int32)
+    columns += CODE_BLOCK_WIDTH * np.arange(CODE_BLOCKS, dtype=np.int32)
+    offsets = np.arange(0, columns.size + 1, CODE_BLOCKS, dtype=np.int32)
+    shape = num_nodes, CODE_BLOCKS * CODE_BLOCK_WIDTH
+    return sp.csr_array((np.ones(columns.size, np.float32), columns.ravel(), offsets), shape)
