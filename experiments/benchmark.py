@@ -50,6 +50,8 @@ def main(argv: list[str]) -> int:
                 failed = True
             results.write(path, finished)
     print(results.markdown([finished[case.name] for case in chosen if case.name in finished]))
+    if _QUICK.value:
+        print("This was a quick run: tiny generated graphs stood in for the named ones.")
     return int(failed)
 
 

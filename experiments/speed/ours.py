@@ -2,10 +2,12 @@
 
 import dataclasses
 import itertools
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+from flax import serialization
 
 from experiments.speed.timing import Timing, per_call, per_step
 from jgraphatk import data, evaluation, models, sparse
@@ -14,7 +16,7 @@ from jgraphatk.graph import split_links, split_nodes
 from jgraphatk.graph.budget import trial_budget
 from jgraphatk.models.build import link_model, node_model
 from jgraphatk.settings import BackdoorConfig, InjectConfig, Schedule, TrialConfig
-from jgraphatk.training import fit_links, fit_nodes
+from jgraphatk.training import Classifier, fit_links, fit_nodes
 
 KEY = jax.random.key(0)
 _CYCLE = 20  # Attacks round their graph every few steps, and that work must be counted too.
@@ -74,7 +76,11 @@ def _problem(file: str, dense: bool) -> Problem:
         degree = 2 * len(graph.edges) // graph.num_nodes
         config = InjectConfig(**box, edges_per_fake=degree, attacker_labels="predicted")
     split, budget = split_nodes(KEY, graph), trial_budget(graph, config)
-    victim = fit_nodes(KEY, models.gcn(graph.num_classes), graph, split, _exactly(50, config))
+    model, weights = models.gcn(graph.num_classes), Path(file).with_suffix(".weights")
+    if not weights.exists():  # The cases of one graph share a victim.
+        trained = fit_nodes(KEY, model, graph, split, _exactly(50, config))
+        weights.write_bytes(serialization.msgpack_serialize(trained.variables))
+    victim = Classifier(model, jax.device_put(serialization.msgpack_restore(weights.read_bytes())))
     return make_problem(victim, graph, split, budget, attacker_labels=config.attacker_labels)
 
 

@@ -15,6 +15,7 @@ from experiments.speed.runner import Measurement
 Row = dict[str, str]
 
 _LIBRARIES = ("jgraphatk", "jax", "torch", "torch_geometric", "grb")
+_BUSY = 1.3  # PyTorch's threads spin, so a shared core slows it many times more than it slows us.
 _HEADINGS = ("Case", "Time", "First call", "Peak", "Against", "Its time", "Its peak", "Ratio", "Goal")
 
 
@@ -34,6 +35,7 @@ def rows_of(case: Case, measure: Callable[[Work], Measurement]) -> list[Row]:
             "ratio": ratio,
             "goal": yardstick.goal,
             "met": yardstick.is_met_by(ratio),
+            "load_per_core": os.getloadavg()[0] / _cores(),
             "date": datetime.date.today(),
             "machine": _machine(),
         }
@@ -72,8 +74,10 @@ def markdown(cases: Sequence[Sequence[Row]]) -> str:
             _memory(first["peak_gb"]),
         ]
         lines += [[*(ours if row is first else [""] * len(ours)), *_comparison(row)] for row in rows]
-    machines = sorted({f"Measured on {rows[0]['machine']}." for rows in cases})
-    return "\n".join([*(f"| {' | '.join(line)} |" for line in lines), "", *machines])
+    notes = sorted({f"Measured on {rows[0]['machine']}." for rows in cases})
+    if busy := [rows[0]["case"] for rows in cases if float(rows[-1]["load_per_core"]) > _BUSY]:
+        notes.append(f"Other work slowed these cases, so repeat them: --redo --only={','.join(busy)}")
+    return "\n".join([*(f"| {' | '.join(line)} |" for line in lines), "", *notes])
 
 
 def _comparison(row: Row) -> list[str]:
@@ -104,13 +108,15 @@ def _memory(gigabytes: str) -> str:
     return f"{float(gigabytes):.2f} GB"
 
 
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _machine() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     versions = [
         f"{name} {found.version}" for name in _LIBRARIES for found in metadata.distributions(name=name)
     ]
-    return (
-        f"{cores} cores of {model[1] if model else platform.machine()}; {'; '.join(dict.fromkeys(versions))}"
-    )
+    processor = model[1] if model else platform.machine()
+    return "; ".join([f"{_cores()} cores of {processor}", *dict.fromkeys(versions)])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from experiments.speed import worker
 from experiments.speed.case import Work
 
-_EFFORT, _QUICK_EFFORT = 1.5, 0.02
+_EFFORT, _QUICK_EFFORT = 1.0, 0.02
 
 
 class Measurement(NamedTuple):

@@ -90,6 +90,14 @@ def test_ratios_point_the_right_way_and_a_missed_goal_is_marked(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("load", [0.9, 1000])
+def test_a_case_measured_on_a_busy_machine_is_named(monkeypatch, load):
+    monkeypatch.setattr(results.os, "getloadavg", lambda: (load, 0, 0))
+    case = Case("group", "job", work("ours", "cora"), [peer("a", work("theirs", "cora"))])
+    table = results.markdown([results.rows_of(case, lambda piece: Measurement(1.0, None, 1.0))])
+    assert table.endswith("--redo --only=group/job/cora") == (load > 1)
+
+
 def test_workers_get_all_cores_and_no_compilation_cache(monkeypatch):
     limits = {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "JAX_COMPILATION_CACHE_DIR", "JAX_NUM_CPU_DEVICES"}
     for name in (*limits, "JGRAPHATK_DATA_DIR"):

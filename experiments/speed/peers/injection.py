@@ -25,7 +25,7 @@ def whole_attack(file: str, effort: float, attack: str, steps: int) -> Timing:
 
 def attack_step(file: str, effort: float, attack: str) -> Timing:
     """What one more of `steps` costs: the median time between two forward passes, once for each batch."""
-    steps, starts = {"pgd": 9, "tdgia": 4}[attack], []
+    steps, starts = {"pgd": 6, "tdgia": 3}[attack], []
     victim, run = _prepare(file, attack, steps)
 
     def note_step(module: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:

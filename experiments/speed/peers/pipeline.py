@@ -5,6 +5,7 @@ It leaves out the budget checks, the detectors and the result files, which only 
 
 import copy
 import sys
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -45,7 +46,7 @@ def trial(graph: HostGraph, style: str, seed: int) -> dict[str, float]:
         [_logits(both, _with_bridges(rng, clean, pairs), pairs) for pairs in batches], 1
     )
     untriggered = _logits(both, clean, np.concatenate([test, test_negatives, calibration]))
-    record: dict[str, float] = {}
+    record: dict[str, Any] = {}
     for name, on, logits in zip(encoders, triggered, untriggered, strict=True):
         edges, off, others = np.split(logits, [len(test), 2 * len(test)])
         record |= {
