@@ -31,7 +31,7 @@ DEFENSES = {
     "screen": Method(
         "jgraphatk.defenses.screen:screen",
         "cut off the nodes that the default detector flags",
-        {"screen_threshold": 4.0},
+        {"screen_threshold": 3.5},
     ),
 }
 

@@ -32,9 +32,9 @@ class Detector(NamedTuple):
 DETECTORS = {
     "feature_count": Detector(feature_count, 1.0, "unusually many non-zero features"),
     "feature_rarity": Detector(feature_rarity, 1.0, "features that few other nodes have"),
-    "degree": Detector(degree, 0.4, "unusually many edges"),
+    "degree": Detector(degree, 0.25, "unusually many edges"),
     "homophily": Detector(odd_homophily, 0.7, "too like or too unlike its neighbours"),
-    "bridge": Detector(bridge_motif, 1.0, "joins neighbours that are otherwise far apart"),
+    "bridge": Detector(bridge_motif, 1.5, "joins neighbours that are otherwise far apart"),
     "reconstruction": Detector(reconstruction_error, 0.5, "features that fit no common pattern"),
 }
 
