@@ -3,7 +3,10 @@
 import re
 import unicodedata
 
-_MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|&~$#@]|:(?=//)|(?<=www)\.", re.IGNORECASE)
+# The bracket of an interval stays bare: it starts no link, and some renderers take \[ for a formula.
+_MARKDOWN_SYNTAX = re.compile(
+    r"[\\`*_<>|&~$#@]|\[(?![+−][\d.]+, [+−][\d.]+\](?: |$))|:(?=//)|(?<=www)\.", re.IGNORECASE
+)
 
 _LATEX = (
     {char: rf"\{char}" for char in "#$%&_{}"}

@@ -19,7 +19,7 @@ def findings(folder):
         ({}, "false links, even in a clean model. Poisoning strengthens it."),
         ({"asr_clean_model": 0.4}, "false links. Poisoning strengthens it."),
         ({"asr_at_fpr5": NOISY}, "Poisoning shows no clear gain at 5% false positives."),
-        ({"asr_at_fpr5": NOISY, "asr": [0.6, 0.9, 0.9]}, "Poisoning shows no clear gain."),
+        ({"asr_at_fpr5": NOISY, "asr_clean_model": [0.95, 0.8, 0.85]}, "Poisoning shows no clear gain."),
         ({"asr_at_fpr5": 0.2}, "Poisoning weakens it at 5% false positives."),
         ({"asr_at_fpr5": 0.3, "asr_clean_model": 0.95}, "a clean model was fooled at least as often"),
         ({"asr": NOISY, "asr_at_fpr5": NOISY}, "no clear effect of the trigger"),

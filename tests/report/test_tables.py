@@ -20,7 +20,7 @@ def test_a_row_worked_out_by_hand(add, tmp_path):
     row = "imgia | 3 | 1 | 82.0 ± 2.0 | 79.0 ± 0.0 | 76.0 ± 1.0 | −6.0 [−8.5, −3.5] | −3.0 [−5.5, −0.5]"
     assert table.rows == [row.split(" | ")]
     assert "true labels" in table.caption
-    assert markdown_table(table).splitlines()[-1].replace("\\", "") == f"| {row} |"
+    assert markdown_table(table).splitlines()[-1] == f"| {row} |"
     assert r"imgia & 3 & 1 & 82.0 $\pm$ 2.0 &" in latex_table(table)
     assert r"\cmidrule(lr){4-6} \cmidrule(lr){7-8}" in latex_table(table)
 
@@ -68,7 +68,8 @@ def test_a_long_table_is_cut_into_floats_that_lose_no_row(add, tmp_path):
     [
         ("a|b_c", r"a\|b\_c", r"a\textbar{}b\_c"),
         (r"\input{x}%", r"\\input{x}%", r"\textbackslash{}input\{x\}\%"),
-        ("[x](http://y)", r"\[x\](http\://y)", "{[}x{]}(http://y)"),
+        ("[x](http://y)", r"\[x](http\://y)", "{[}x{]}(http://y)"),
+        ("[+1, +2](y)", r"\[+1, +2](y)", "{[}+1, +2{]}(y)"),
         ("<b>$&", r"\<b\>\$\&", r"\textless{}b\textgreater{}\$\&"),
         ("a\nb\u202e", "a(U+000A)b(U+202E)", "a(U+000A)b(U+202E)"),
         ("^^5c--é图", "^^5c--é图", r"\textasciicircum{}\textasciicircum{}5c-{}-é(U+56FE)"),

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
@@ -150,9 +149,8 @@ def _word_ticks(axes: Axes, words: Sequence[str], room: int) -> None:
     """Slants the words if they need more than `room` characters side by side."""
     shown = list(map(_tick, words))
     crowded = len(words) * max(len(line) + 1 for word in shown for line in word.splitlines()) > room
-    axes.set_xticks(range(len(words)), shown)
-    if crowded:
-        setp(axes.get_xticklabels(), rotation=35, ha="right", rotation_mode="anchor")
+    slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    axes.set_xticks(range(len(words)), shown, **slant)
 
 
 def _tick(name: str) -> str:

@@ -49,6 +49,7 @@ STYLE: dict[Any, Any] = {
 
 _MAX_PANELS = 24
 _WIDEST = 10.0  # Inches.
+_MARGIN = 0.55  # What the labels of the y axis take from the width of a title.
 _CHARACTERS_PER_INCH = 14
 _LINE_HEIGHT = 0.18
 
@@ -86,7 +87,7 @@ def plot(
         draw(axes, panel)
         # Each part is shortened alone, so that a long path cannot push out the label access.
         heading = " ".join(map(label, re.split("(?<=[,:]) ", axes.get_title("left"))))
-        axes.set_title(textwrap.fill(heading, int(_CHARACTERS_PER_INCH * size[0])))
+        axes.set_title(textwrap.fill(heading, int(_CHARACTERS_PER_INCH * (size[0] - _MARGIN))))
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
 
@@ -101,7 +102,7 @@ def plot(
     return Plot(name, title, caption, figure, svg, _export(figure, "pdf", CreationDate=None))
 
 
-def label(text: object, length: int = 40) -> str:
+def label(text: object, length: int = 36) -> str:
     """A user's text, short enough for a figure and in characters that its font has."""
     font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
     shown = (char if font.get_char_index(ord(char)) else code_point(char) for char in printable(text))
