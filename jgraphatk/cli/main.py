@@ -6,7 +6,6 @@ import sys
 from collections.abc import Sequence
 
 import jgraphatk
-from jgraphatk.cli import flags
 from jgraphatk.cli.help import describe_flags, entry
 from jgraphatk.errors import InputError
 from jgraphatk.settings import TASKS, DataConfig
@@ -57,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _dispatch(*(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
     except InputError as error:
-        print(f"jgraphatk: {error}", file=sys.stderr)
+        print("jgraphatk:", *str(error).splitlines(), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
@@ -82,6 +81,7 @@ def _dispatch(name: str = "--help", *arguments: str) -> None:
 
 
 def _run(name: str, arguments: Sequence[str]) -> None:
+    from jgraphatk.cli import flags
     from jgraphatk.cli.process import prepare_process
     from jgraphatk.sweeps import grid
 

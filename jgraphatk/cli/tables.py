@@ -79,7 +79,8 @@ def format_results(results: pd.DataFrame) -> str:
         if name in results and name not in varying
     }
     stated = " ".join(f"{name}={value}" for name, value in (shared | shared_settings(results)).items())
-    parts = [textwrap.fill(printable(f"{task}: {stated}"), WIDTH) + "\nPercent, mean ± std over n seeds."]
+    heading = textwrap.fill(printable(f"{task}: {stated}"), WIDTH, subsequent_indent="  ")
+    parts = [f"{heading}\nPercent, mean ± std over n seeds."]
 
     is_defended = (results["defense"] != NONE).any()
     for title, columns in tables.items():

@@ -3,9 +3,12 @@
 import collections
 import contextlib
 import functools
+import operator
+import pickle
+import queue
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
@@ -14,90 +17,117 @@ from jgraphatk.errors import InputError
 from jgraphatk.evaluation.trial import Stages
 from jgraphatk.graph import Graph
 from jgraphatk.sweeps.execute import Batch, divide, run_job
-from jgraphatk.sweeps.jobs import Job, Outcome
+from jgraphatk.sweeps.jobs import Job, Outcome, Outcomes
 from jgraphatk.sweeps.sources import hash_code, user_modules
 from jgraphatk.sweeps.workers import WORKER_DIED
 
 try:
+    import dask
     import distributed
 except ImportError as error:
     raise InputError("--scheduler needs Dask; install it with pip install 'jgraphatk[dask]'") from error
 
-POLL_SECONDS = 1.0  # How soon a worker that joins gets work.
+ATTEMPTS = 2  # One lost worker may be a time limit or a reboot. Two under the same job are its fault.
+POLL_SECONDS = 1.0  # How soon it is noticed that a worker has come or gone.
+FETCH_SECONDS = 120.0  # After this, a finished job's result counts as lost with its worker.
 
 
-def run_on_cluster(batches: Sequence[Batch], address: str, note: Callable[[str], None]) -> Iterator[Outcome]:
-    """Yields each job's outcome as it finishes. Dask runs the job of a lost worker again on another."""
+def run_on_cluster(batches: Sequence[Batch], address: str, note: Callable[[str], None]) -> Outcomes:
+    """Yields each job's outcome as it finishes. The job of a lost worker runs once more on another."""
     try:
         with distributed.Client(address, set_as_default=False) as client:
             if not client.nthreads():
                 note(f"waiting for a worker to join {address}")
                 client.wait_for_workers(1)
-            yield from _run(client, batches)
-    except (OSError, ValueError, CancelledError) as error:
+            yield from _Dispatcher(client, batches).outcomes()
+    except (OSError, ValueError, distributed.client.ClosedClientError) as error:
         raise InputError(
             f"cannot use the Dask scheduler at {address} ({error}); check that it is up, and run again"
         ) from error
 
 
-def _run(client: Any, batches: Sequence[Batch]) -> Iterator[Outcome]:
-    """Each job is a task. A batch's next job goes to the worker that ran its last, which has the stages."""
-    waiting = collections.deque(divide(batches, sum(client.nthreads().values())))
-    running: dict[Any, tuple[Batch, str | None]] = {}
-    sweep_id = uuid.uuid4().hex
+class _Dispatcher:
+    """Gives each worker thread a batch, one job at a time.
 
-    @functools.cache
-    def on_cluster(graph: Graph) -> Any:
-        # A task, unlike scattered data, outlives the workers that hold its result.
-        return client.submit(_identity, graph, pure=False)
+    A job is a task that is tied to its worker, which holds the stages that the batch shares. Left to itself,
+    Dask would take a job that runs out of memory from worker to worker, and blame the tasks beside it.
+    """
 
-    def submit(batch: Batch, worker: str | None) -> None:
+    def __init__(self, client: Any, batches: Sequence[Batch]) -> None:
+        self.client = client
+        self.sweep_id = uuid.uuid4().hex
+        self.waiting = collections.deque(divide(batches, sum(client.nthreads().values())))
+        self.running: dict[Any, tuple[Batch, str]] = {}
+        self.ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.losses: collections.Counter[Job] = collections.Counter()
+        self.sent_graph = functools.cache(self.send)
+
+    def outcomes(self) -> Outcomes:
+        while self.waiting or self.running:
+            threads = collections.Counter(self.client.nthreads())
+            for future, (_, worker) in list(self.running.items()):
+                if worker not in threads:
+                    yield from self.settle(future, None)
+            busy = collections.Counter(worker for _, worker in self.running.values())
+            for worker in list((threads - busy).elements())[: len(self.waiting)]:
+                self.submit(self.waiting.popleft(), worker)
+            with contextlib.suppress(queue.Empty):
+                if (future := self.ended.get(timeout=POLL_SECONDS)) in self.running:
+                    yield from self.settle(future, self.fetch(future))
+
+    def submit(self, batch: Batch, worker: str) -> None:
         job = batch.jobs[0]
-        place = {"workers": [worker], "allow_other_workers": True} if worker else {}
-        task = functools.partial(_run_job, job, sweep_id)
-        key = f"{job.config.task}-{job.trial_id}-{sweep_id}"
-        running[client.submit(task, on_cluster(batch.graph), key=key, **place)] = batch, worker
+        task = self.send(functools.partial(_run_job, job, self.sweep_id), workers=[worker])
+        key = f"{job.config.task}-{job.trial_id}-{uuid.uuid4().hex}"
+        future = self.client.submit(
+            operator.call, task, self.sent_graph(batch.graph), key=key, workers=[worker]
+        )
+        self.running[future] = batch, worker
+        future.add_done_callback(self.ended.put)
 
-    while waiting or running:
-        threads = collections.Counter(client.nthreads())
-        free = list((threads - collections.Counter(worker for _, worker in running.values())).elements())
-        # With no worker left, one job still waits at the scheduler, so that an adaptive cluster grows.
-        for worker in (free or ([] if running else [None]))[: len(waiting)]:
-            submit(waiting.popleft(), worker)
-        with contextlib.suppress(TimeoutError):
-            next(distributed.as_completed(list(running), loop=client.loop, timeout=POLL_SECONDS))
-        for future in [future for future in running if future.done()]:
-            (graph, (job, *rest)), _ = running.pop(future)
-            outcome, worker = _result(future, job)
+    def send(self, value: Any, **place: Any) -> Any:
+        """A future of the value. A task unpickles it: a worker shuts down if Dask's own unpickling fails."""
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+            return self.client.submit(pickle.loads, pickle.dumps(value), pure=False, **place)
+
+    def fetch(self, future: Any) -> Outcome | None:
+        """A task's outcome, or None if it was lost."""
+        try:
+            outcome: Outcome = future.result(FETCH_SECONDS)
+        except (CancelledError, OSError, distributed.KilledWorker):
+            return None
+        except Exception as error:
+            batch, _ = self.running[future]
+            return Outcome(
+                batch.jobs[0], error=f"a Dask worker could not start it ({error!r}); check its installation"
+            )
+        return outcome
+
+    def settle(self, future: Any, outcome: Outcome | None) -> Outcomes:
+        """Moves a batch on from its first job, or puts it back to try that job again."""
+        batch, worker = self.running.pop(future)
+        job, *rest = batch.jobs
+        if outcome:
             if rest:
-                submit(Batch(graph, rest), worker)
+                self.submit(Batch(batch.graph, rest), worker)
             yield outcome
+            return
+        future.cancel()
+        self.sent_graph.cache_clear()  # Dask may hold the loss against the graph's task.
+        self.losses[job] += 1
+        if self.losses[job] < ATTEMPTS:
+            self.waiting.appendleft(batch)
+            return
+        if rest:
+            self.waiting.appendleft(Batch(batch.graph, rest))
+        yield Outcome(job, error=WORKER_DIED.format(f"on each of {ATTEMPTS} attempts"))
 
 
-def _result(future: Any, job: Job) -> tuple[Outcome, str | None]:
-    if future.cancelled():
-        raise CancelledError("it dropped the sweep's tasks")
-    try:
-        outcome, worker = future.result()
-    except distributed.KilledWorker:
-        return Outcome(job, error=WORKER_DIED.format("on each of Dask's attempts")), None
-    except Exception as error:
-        return Outcome(
-            job, error=f"a Dask worker could not start it ({error!r}); check its installation"
-        ), None
-    return outcome, worker
-
-
-def _identity(graph: Graph) -> Graph:
-    return graph
-
-
-def _run_job(job: Job, sweep_id: str, graph: Graph) -> tuple[Outcome, str]:
-    address = distributed.get_worker().address
+def _run_job(job: Job, sweep_id: str, graph: Graph) -> Outcome:
     if (job.version, job.code_hash) != (jgraphatk.__version__, _imported_code(user_modules(job.config))):
         cause = "a Dask worker has another version of jgraphatk or of your code; update it and restart it"
-        return Outcome(job, error=cause), address
-    return run_job(graph, job, _stages_by_thread(sweep_id)[threading.get_ident()]), address
+        return Outcome(job, error=cause)
+    return run_job(graph, job, _stages_by_thread(sweep_id)[threading.get_ident()])
 
 
 # Python imports a module once, so a worker goes on running the code that it first saw.

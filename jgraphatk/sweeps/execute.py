@@ -7,7 +7,7 @@ import functools
 import io
 import itertools
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from jgraphatk.errors import InputError
 from jgraphatk.evaluation.trial import Stages
 from jgraphatk.graph import Graph
 from jgraphatk.settings import DataConfig
-from jgraphatk.sweeps.jobs import Job, Outcome, data_config
+from jgraphatk.sweeps.jobs import Job, Outcome, Outcomes, data_config
 
 
 class Batch(NamedTuple):
@@ -55,7 +55,7 @@ def divide(batches: Sequence[Batch], workers: int) -> list[Batch]:
     ]
 
 
-def run_here(batches: Sequence[Batch], stage: Callable[[str], None]) -> Iterator[Outcome]:
+def run_here(batches: Sequence[Batch], stage: Callable[[str], None]) -> Outcomes:
     """Runs the jobs one after another in this process."""
     stages = Stages(stage)
     for graph, jobs in batches:

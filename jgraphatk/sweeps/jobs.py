@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from typing import Any
 
 import jgraphatk
@@ -82,6 +82,9 @@ class Outcome:
     @property
     def row(self) -> dict[str, Any]:
         return self.job.row(self.record, self.error)
+
+
+Outcomes = Generator[Outcome, None, None]  # As they finish. Closing it stops the work.
 
 
 def plan(configs: Iterable[TrialConfig], seeds: Sequence[int], save_graphs: bool = False) -> list[Job]:

@@ -1,7 +1,8 @@
 """A sweep: do the trials that a result folder lacks, and keep each as it finishes."""
 
+import contextlib
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from jgraphatk.settings import TrialConfig
 from jgraphatk.settings.run import RunConfig
-from jgraphatk.sweeps.jobs import Job, Outcome, plan
+from jgraphatk.sweeps.jobs import Job, Outcome, Outcomes, plan
 from jgraphatk.sweeps.store import Store, as_table
 
 TABLE_SECONDS = 10.0  # How stale results.csv may grow during a sweep. The trials' own files never are.
@@ -58,27 +59,27 @@ def complete(
 ) -> pd.DataFrame:
     """Runs the `missing` ones of `jobs` into the store, and returns the rows of all."""
     failed = {}
-    outcomes = execute(missing, run, progress)
-    if missing:
-        store.create()
-    progress.start(len(missing), len(jobs))
-    table_written = time.monotonic()
-    for outcome in outcomes:
-        store.save(outcome)
-        if outcome.error:
-            failed[outcome.job.trial_id] = outcome.row
-        if time.monotonic() - table_written > TABLE_SECONDS:
-            store.write_table()
-            table_written = time.monotonic()
-        progress.finish(outcome)
+    with contextlib.closing(execute(missing, run, progress)) as outcomes:
+        if missing:
+            store.create()
+        progress.start(len(missing), len(jobs))
+        table_written = time.monotonic()
+        for outcome in outcomes:
+            store.save(outcome)
+            if outcome.error:
+                failed[outcome.job.trial_id] = outcome.row
+            if time.monotonic() - table_written > TABLE_SECONDS:
+                store.write_table()
+                table_written = time.monotonic()
+            progress.finish(outcome)
     store.write_table()
     return as_table(failed.get(job.trial_id) or store.row(job.trial_id) for job in jobs)
 
 
-def execute(jobs: Sequence[Job], run: RunConfig, progress: Progress) -> Iterator[Outcome]:
+def execute(jobs: Sequence[Job], run: RunConfig, progress: Progress) -> Outcomes:
     """Reads the graphs at once, and runs the jobs as their outcomes are asked for."""
     if not jobs:
-        return iter(())
+        return (Outcome(job) for job in jobs)
     # These import JAX, which a finished sweep does without; the last also needs an optional extra.
     from jgraphatk.sweeps.execute import load_batches, run_here
     from jgraphatk.sweeps.workers import run_on_workers

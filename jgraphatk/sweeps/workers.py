@@ -6,18 +6,18 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from multiprocessing.connection import Connection, wait
 
 import jax
 
 from jgraphatk.sweeps.execute import Batch, divide, run_here
-from jgraphatk.sweeps.jobs import Outcome
+from jgraphatk.sweeps.jobs import Outcome, Outcomes
 
 WORKER_DIED = "its worker died ({}), most often for lack of memory; use fewer workers or a larger machine"
 
 
-def run_on_workers(batches: Sequence[Batch], workers: int) -> Iterator[Outcome]:
+def run_on_workers(batches: Sequence[Batch], workers: int) -> Outcomes:
     """Yields each job's outcome as it finishes. One that kills its worker fails; a new worker goes on."""
     waiting = collections.deque(divide(batches, workers))
     team = [_Worker(index) for index in range(min(workers, len(waiting)))]
