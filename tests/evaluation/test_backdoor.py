@@ -157,7 +157,7 @@ def test_trials_of_one_seed_share_stages_without_changing_a_result(small_graph, 
     assert again == everything - {"split", "proxy", "clean"}
     np.testing.assert_equal(untimed(shared), untimed(trial))
     assert shared.record.keys() == trial.record.keys()
-    assert stages_run_by(trigger_batch=20)[1] == again - {"attack"}
+    assert stages_run_by(trigger_batch=20)[1] == again - {"attack", "victim"}
     assert stages_run_by(max_epochs=5)[1] == everything - {"split"}
     assert stages_run_by(seed=1)[1] == everything
 
