@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from jgraphatk.data.numbering import number_ids
+from jgraphatk.data.numbering import group_texts, number_ids
 from jgraphatk.data.tables import Table
 from jgraphatk.errors import InputError
 from jgraphatk.graph.labels import spelling
@@ -36,16 +36,14 @@ def read_with_ids(
         if all(_is_whole(frame[column].to_numpy()) for column in columns):
             return frame, *number_ids(*(frame[column].to_numpy() for column in columns))
     frame = table.read([*columns, *as_text])
-    codes, texts = pd.factorize(np.concatenate([frame[column].to_numpy(object) for column in columns]))
-    positions = codes.reshape(len(columns), len(frame)).T
-    if codes.min() < 0:
-        positions, texts = positions % (len(texts) + 1), np.append(texts, "")
+    distinct, positions = group_texts(*(frame[column].to_numpy(object) for column in columns))
+    texts = [text if isinstance(text, str) else "" for text in distinct]
 
     def place(index: int) -> str:
         row, column = divmod(int(np.argmax(positions == index)), len(columns))
         return table.place(row, columns[column])
 
-    ids, merged = number_ids(parse_ids(texts.tolist(), place))
+    ids, merged = number_ids(parse_ids(texts, place))
     return frame, ids, merged[:, 0][positions]
 
 

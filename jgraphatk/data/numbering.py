@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Int
 
 _SORTED_AT_ONCE, _FOUND_AT_ONCE = 1 << 21, 1 << 15  # Small arrays reuse memory; fresh memory is slow.
@@ -13,9 +12,9 @@ _GOLDEN = 0x9E3779B97F4A7C15  # 2⁶⁴ / φ, the multiplier of Fibonacci hashin
 def number_ids(*columns: np.ndarray) -> tuple[np.ndarray, Int[np.ndarray, "rows columns"]]:
     """The sorted distinct ids in some columns of one length, and each id's position among them."""
     if columns[0].dtype == object:
-        codes, distinct = pd.factorize(np.concatenate(columns))
+        distinct, positions = group_texts(*columns)
         order = sorted(range(len(distinct)), key=distinct.item)
-        return distinct[order], np.argsort(order).astype(np.int32)[codes].reshape(len(columns), -1).T
+        return distinct[order], np.argsort(order).astype(np.int32)[positions]
     whole = [column if column.dtype.kind == "i" else column.astype(np.int64) for column in columns]
     distinct = _distinct(whole)
     if not len(distinct) or (distinct[0] == 0 and distinct[-1] == len(distinct) - 1):
@@ -27,6 +26,25 @@ def number_ids(*columns: np.ndarray) -> tuple[np.ndarray, Int[np.ndarray, "rows 
         for index, column in enumerate(whole):
             positions[rows, index] = find(column[rows].astype(np.int64, copy=False))
     return distinct, positions
+
+
+def group_texts(*columns: np.ndarray) -> tuple[np.ndarray, Int[np.ndarray, "rows columns"]]:
+    """The distinct strings of some columns, in the order of first use, and each one's position among them.
+
+    Strings are told apart by their 64-bit hashes, as comparing them would take longer than parsing did. The
+    chance that two of a million ids collide is 3 in 10⁸.
+    """
+    hashes, groups = number_ids(
+        *(np.fromiter(map(hash, column), np.int64, len(column)) for column in columns)
+    )
+    first_use = np.full(len(hashes), groups.size)
+    np.minimum.at(first_use, groups.ravel(), np.arange(groups.size))
+    order = np.argsort(first_use)
+    distinct = np.empty(len(hashes), object)
+    rows, places = np.divmod(first_use[order], len(columns))
+    for index, column in enumerate(columns):
+        distinct[places == index] = column[rows[places == index]]
+    return distinct, np.argsort(order).astype(np.int32)[groups]
 
 
 def _distinct(columns: list[np.ndarray]) -> np.ndarray:
