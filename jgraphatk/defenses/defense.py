@@ -4,11 +4,12 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from jaxtyping import Bool, Float, PRNGKeyArray
+from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
 from jgraphatk.errors import InputError
 from jgraphatk.graph import Graph, to_arrays
 from jgraphatk.graph.pairs import Pairs
+from jgraphatk.keys import host_rng
 from jgraphatk.training import LinkPredictor
 
 Purifier = Callable[[PRNGKeyArray, Graph], Graph]  # It keeps every node, under its id.
@@ -18,6 +19,15 @@ LinkScorer = Callable[[Sequence[LinkPredictor], Graph, Pairs], Float[np.ndarray,
 def unchanged(key: PRNGKeyArray, graph: Graph) -> Graph:
     """The purifier that does nothing."""
     return graph
+
+
+def edge_lots(key: PRNGKeyArray, graph: Graph) -> Int[np.ndarray, "edges"]:
+    """A uniform random number per edge that depends only on the key and the edge's ends.
+
+    A clean and an attacked graph therefore draw the same lots for the edges that they share.
+    """
+    lots = host_rng(key).integers(2**63, size=(graph.num_nodes, 2))
+    return lots[graph.edges[:, 0], 0] ^ lots[graph.edges[:, 1], 1]
 
 
 def keep_edges(graph: Graph, keep: Bool[np.ndarray, "edges"], cure: str) -> Graph:

@@ -3,23 +3,13 @@
 import functools
 
 import numpy as np
-from jaxtyping import Int, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
-from jgraphatk.defenses.defense import Defense
+from jgraphatk.defenses.defense import Defense, edge_lots
 from jgraphatk.graph import Graph
-from jgraphatk.keys import host_rng
 from jgraphatk.settings.defenses import DEFENSES
 
 _DEFAULTS = DEFENSES["rdlf"].defaults
-
-
-def edge_lots(key: PRNGKeyArray, graph: Graph) -> Int[np.ndarray, "edges"]:
-    """A uniform random number per edge that depends only on the key and the edge's ends.
-
-    A clean and an attacked graph therefore draw the same lots for the edges that they share.
-    """
-    lots = host_rng(key).integers(2**63, size=(graph.num_nodes, 2))
-    return lots[graph.edges[:, 0], 0] ^ lots[graph.edges[:, 1], 1]
 
 
 def drop_random_edges(key: PRNGKeyArray, graph: Graph, rate: float) -> Graph:

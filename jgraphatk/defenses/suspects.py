@@ -8,15 +8,17 @@ import numpy as np
 
 from jgraphatk.defenses.detectors.combined import DETECTORS, combine, evidence, standard_scores
 from jgraphatk.graph import Graph
+from jgraphatk.graph.codes import CODES_NOTE
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _NOTABLE = 2.0  # Weaker evidence than this is not worth naming.
+_STRUCTURAL = ("degree", "bridge")  # The others would rank the random codes that stand in for features.
 
 
 def rank_suspects(graph: Graph) -> pd.DataFrame:
-    """A row per node, the most suspect first.
+    """A row per node, the most suspect first. A graph without features is judged by its edges alone.
 
     Returns:
       The columns `node` (the user's id), `score` (see `suspicion`) and `reason`: the strongest sign, and the
@@ -24,7 +26,7 @@ def rank_suspects(graph: Graph) -> pd.DataFrame:
     """
     import pandas as pd  # Every trial imports this package, and only this function needs pandas.
 
-    scores = standard_scores(graph)
+    scores = standard_scores(graph, _STRUCTURAL if CODES_NOTE in graph.notes else DETECTORS)
     total, signs = combine(scores), evidence(scores)
     order = np.argsort(-total, kind="stable")
     reasons = np.array([DETECTORS[name].reason for name in scores], object)

@@ -129,6 +129,12 @@ def test_suspects_are_ranked_under_the_users_ids(bridged):
     assert ranked.reason.iloc[-1] == "nothing unusual"
 
 
+def test_a_graph_without_features_is_judged_by_its_edges(bridged):
+    reasons = set(rank_suspects(make_graph(bridged.edges, None)).reason.str.split("; ").explode())
+    assert DETECTORS["bridge"].reason in reasons
+    assert reasons <= {DETECTORS["bridge"].reason, DETECTORS["degree"].reason, "nothing unusual"}
+
+
 def test_screen_cuts_off_the_bridges_and_few_others(bridged):
     screened = screen().inference(KEY, bridged)
     flagged = suspicion(bridged) > THRESHOLD

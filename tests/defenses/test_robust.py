@@ -4,9 +4,8 @@ import jax
 import numpy as np
 import pytest
 
-from jgraphatk.attacks.backdoor.bridges import bridges
 from jgraphatk.defenses.robust import robust
-from jgraphatk.graph import inject, split_links, to_arrays
+from jgraphatk.graph import Injection, inject, split_links, to_arrays
 from jgraphatk.models.autoencoder import autoencoder
 from jgraphatk.models.networks import gat_encoder, gcn_encoder, sage_encoder
 from jgraphatk.training import LinkPredictor
@@ -41,11 +40,12 @@ def test_scores_match_a_dense_gcn(small_graph, pairs):
 
 @pytest.mark.parametrize("encoder", [gcn_encoder, gat_encoder, sage_encoder])
 def test_no_single_node_lifts_a_score_however_strong(encoder, small_graph, pairs):
-    # With a group per row, one pass leaves out the new node alone, so the clean score is the ceiling.
+    # With a group per node, one pass leaves out the new node alone, so the clean score is the ceiling.
     model, defense = untrained(encoder, small_graph), robust(neighbor_groups=201)
     ceiling, undefended = model.score(small_graph, pairs), []
     for strength in (-1, 1):
-        attacked = inject(small_graph, bridges(small_graph, pairs[:1], np.full((1, 96), 100.0 * strength)))
+        bridge = Injection(np.full((1, 96), 100.0 * strength), np.stack([pairs[0], [200, 200]], 1))
+        attacked = inject(small_graph, bridge)
         assert (defense.score_links([model], attacked, pairs)[0] <= ceiling + 1e-4).all()
         undefended.append(model.score(attacked, pairs)[0])
     assert max(undefended) > ceiling[0] + 100

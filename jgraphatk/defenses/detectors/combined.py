@@ -1,10 +1,11 @@
 """The table of detectors, and the default that combines them."""
 
-import statistics
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from jgraphatk.defenses.detectors.bridge import bridge_motif
 from jgraphatk.defenses.detectors.reconstruction import reconstruction_error
@@ -45,16 +46,16 @@ def standardize(scores: NodeScores) -> NodeScores:
     if not len(judged):
         return np.zeros(len(scores))
     median, tail = np.quantile(judged, [0.5, _TAIL])
-    spread = max((tail - median) / statistics.NormalDist().inv_cdf(_TAIL), _LEAST_SPREAD)
+    spread = max((tail - median) / NormalDist().inv_cdf(_TAIL), _LEAST_SPREAD)
     return np.nan_to_num((scores - median) / spread)
 
 
-def standard_scores(graph: Graph) -> dict[str, NodeScores]:
-    """Every detector's standardised scores, by name."""
-    return {name: standardize(detector.score(graph)) for name, detector in DETECTORS.items()}
+def standard_scores(graph: Graph, names: Iterable[str] = DETECTORS) -> dict[str, NodeScores]:
+    """The standardised scores of the named detectors, or of all."""
+    return {name: standardize(DETECTORS[name].score(graph)) for name in names}
 
 
-def evidence(scores: Mapping[str, NodeScores]) -> np.ndarray:
+def evidence(scores: Mapping[str, NodeScores]) -> Float[np.ndarray, "detectors n"]:
     """w_k max(z_k, 0), with a row per detector: looking ordinary in one way excuses nothing else."""
     return np.stack([DETECTORS[name].weight * z.clip(0) for name, z in scores.items()])
 
