@@ -22,7 +22,7 @@ from jgraphatk.data.tables import listing
 from jgraphatk.errors import InputError
 from jgraphatk.graph.convert import WEIGHTS_NOTE, matrix_edges, networkx_edges, networkx_sides
 from jgraphatk.graph.graph import NO_PART, TEST, TRAIN, VAL, fake_names
-from jgraphatk.graph.labels import Classes, number_classes
+from jgraphatk.graph.labels import Classes, are_classes, number_classes
 from jgraphatk.settings import DataConfig
 
 _EDGE_LIST_SETTINGS = ("source_column", "target_column", "header")
@@ -175,7 +175,7 @@ def _attributes(path: Path, ids: np.ndarray, columns: dict[str, list], config: D
         name for name in columns if re.fullmatch(LABEL_NAMES + "|y" * ("x" not in columns), plain(name))
     ]
     # "label" is also where drawing programs keep each node's display name.
-    label = wanted or next((name for name in likely if 2 * len(set(columns[name])) <= len(ids)), None)
+    label = wanted or next((name for name in likely if are_classes(columns[name])), None)
     excluded = {
         label,
         config.label_column,

@@ -4,7 +4,7 @@ import collections
 import csv
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -139,10 +139,9 @@ def is_header(cells: list[str], below: list[Row], text: str) -> bool | None:
         found = re.compile(re.escape(cell) + r'(?![^\s;,|"])').finditer(text, below[0].offset)
         return bool(cell) and any(text[match.start() - 1] in '\n\t ;,|"' for match in found)
 
-    def heads_numbers(index: int) -> bool:
+    def heads(index: int, is_kind: Callable[[str], bool]) -> bool:
         values = column(index)
-        numbered = all("0" in _shape(value) for value in values)
-        return bool(cells[index] and values) and numbered and not is_like_data(index)
+        return bool(cells[index] and values) and all(map(is_kind, values)) and not is_like_data(index)
 
     if is_like_data(0):
         return False
@@ -150,13 +149,16 @@ def is_header(cells: list[str], below: list[Row], text: str) -> bool | None:
         return True  # The names that pandas gives.
     if is_number(cells[1]) and (not cells[0] or all(map(is_number, column(0)))):
         return cells == ["", "0"]  # Anything else is a row of data with a broken id.
-    if not cells[0] or any(map(heads_numbers, range(len(cells)))):  # pandas and R leave the corner empty.
+    # pandas and R leave the corner empty.
+    if not cells[0] or any(heads(index, is_number) for index in range(len(cells))):
         return True
     if any(map(is_like_data, range(1, len(cells)))):
         return False
+    if all(heads(index, lambda value: "0" in _shape(value)) for index in (0, 1)):  # Above ids such as P53.
+        return True
     first, second = map(plain, cells[:2])
     return True if first[:-1] == second[:-1] != "" and first[-1] + second[-1] in ("12", "ab") else None
 
 
 def _shape(cell: str) -> str:
-    return re.sub(r"\d+", "0", cell)
+    return re.sub(r"\d+", "0", cell.casefold())

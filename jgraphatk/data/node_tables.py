@@ -13,7 +13,7 @@ from jgraphatk.data.ids import join_fault, locate, read_with_ids
 from jgraphatk.data.layout import is_number
 from jgraphatk.data.tables import Table, listing, open_table
 from jgraphatk.errors import InputError
-from jgraphatk.graph.labels import Classes, number_classes
+from jgraphatk.graph.labels import Classes, are_classes, number_classes
 from jgraphatk.settings import DataConfig
 
 LABEL_NAMES = r"(node |class )?(labels?|class|classes)( id| name)?|target|category"
@@ -139,7 +139,7 @@ def _classes(table: Table, frame: pd.DataFrame, column: int, chosen: bool) -> Cl
         raise InputError(
             f"{table.path}: column {table.title(column)} is empty; choose another with --label_column"
         )
-    if not chosen and 2 * values.nunique() > len(values):  # Display names, or a quantity.
+    if not chosen and not are_classes(frame[column].dropna().tolist()):
         return None
     return number_classes(values, f"{table.path}, column {table.title(column)}")
 

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,9 +47,18 @@ def number_classes(values: Iterable[Any], source: str = "labels") -> Classes:
     return Classes(labels, tuple(names))
 
 
+def are_classes(values: Collection[Any]) -> bool:
+    """Whether values repeat as classes do, unlike display names or a quantity."""
+    return len(set(values)) < len(values) and len(set(values)) <= _most_classes(len(values))
+
+
 def spelling(name: str) -> str:
     """A name without the differences that typing brings: letter case and width, apostrophes, a full stop."""
     return unicodedata.normalize("NFKC", name).casefold().replace("’", "'").rstrip(".")
+
+
+def _most_classes(labelled: int) -> int:
+    return min(MAX_CLASSES, max(_FEW_CLASSES, labelled // 2))
 
 
 def _check_names(names: list[str], sizes: Int[np.ndarray, "classes"], source: str) -> None:
@@ -59,7 +68,7 @@ def _check_names(names: list[str], sizes: Int[np.ndarray, "classes"], source: st
         raise InputError(
             f"{source}: one {names[words[0]]!r} stands among classes that are numbers; correct it"
         )
-    if len(names) > min(MAX_CLASSES, max(_FEW_CLASSES, labelled // 2)):
+    if len(names) > _most_classes(labelled):
         raise InputError(
             f"{source}: {len(names):,} different values for {labelled:,} nodes are not classes (the limit is "
             f"{MAX_CLASSES:,}, and half the nodes); choose another column, or group the values"
