@@ -65,8 +65,16 @@ class DataConfig(Config):
         choices=("auto", "columns", "no"),
         when=_from_file,
     )
-    node_split: str | None = _own_data(None, f"a table of nodes with train, val or test; or {RANDOM_SPLIT}")
-    edge_split: str | None = _own_data(None, f"a table of edges with train, val or test; or {RANDOM_SPLIT}")
+    node_split: str | None = _own_data(
+        None,
+        f"a table of nodes with train, val or test; or {RANDOM_SPLIT}",
+        when=lambda values: values["task"] != "backdoor",
+    )
+    edge_split: str | None = _own_data(
+        None,
+        f"a table of edges with train, val or test; or {RANDOM_SPLIT}",
+        when=lambda values: values["task"] != "inject",
+    )
 
     def source_files(self) -> list[Path]:
         """The files whose content, with these settings, decides the graph. They may not exist.
