@@ -9,19 +9,9 @@ from jgraphatk.settings.config import Config, Setting
 
 WIDTH = 100
 _COLUMN = 28
-_FIRST_GROUPS = (
-    "data",
-    "model",
-    "attack",
-    "budget",
-    "threat",
-    "knowledge",
-    "goal",
-    "activation",
-    "defense",
-    "training",
-    "run",
-)
+_FIRST_GROUPS = ("data", "model", "attack", "defense", "training", "run")
+# Groups also say which stages a setting affects, and for that they divide the attack more finely.
+_HEADINGS = dict.fromkeys(("budget", "threat", "knowledge", "goal", "activation"), "attack")
 _FULL_ONLY_GROUPS = ("hardware", "hosts")
 
 
@@ -39,7 +29,8 @@ def describe_flags(config_types: Sequence[type[Config]], full: bool) -> str:
         common = config_type.applicable({}) - methods_own
         for name, described in sorted(settings.items(), key=lambda item: not item[1].methods):
             if full or (name in common and described.group not in _FULL_ONLY_GROUPS):
-                groups.setdefault(described.group, []).extend(_flag(config_type, name, described, full))
+                heading = _HEADINGS.get(described.group, described.group)
+                groups.setdefault(heading, []).extend(_flag(config_type, name, described, full))
     return "\n\n".join("\n".join([f"{group}:", *lines]) for group, lines in groups.items() if lines)
 
 

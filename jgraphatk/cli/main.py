@@ -106,8 +106,10 @@ def _overview() -> str:
 def _help(name: str, full: bool) -> str:
     command = COMMANDS[name]
     hints = ["A comma list makes a grid, as in --dataset=cora,citeseer."] if command.axes else []
+    if name in TASKS:
+        hints.append("Your own model or attack goes by its import path, as in --attack=my_module:my_attack.")
     hints.append("--flagfile=FILE reads flags from a file." if full else "--helpfull explains every flag.")
     return (
         f"usage: jgraphatk {name} [--flag=value ...]: {command.method.summary}\n\n"
-        f"{describe_flags(command.config_types, full)}\n\n{' '.join(hints)}"
+        f"{describe_flags(command.config_types, full)}\n\n" + "\n".join(hints)
     )
