@@ -55,7 +55,8 @@ def adaptive_backdoor(
 
     Args:
       rounds: gradient steps in choosing features. With none, they are drawn at random.
-      signature_pool: the share of columns, rarest first, from which the signature is chosen.
+      signature_pool: the share of columns, rarest first, from which the signature is chosen. The pool is
+        never smaller than twice the signature.
       bridges_per_pair: more than one gets past a defence that leaves one neighbour out.
       detector_weight: λ. Each bridge keeps the share s of its payload that maximises s − λ × its score
         under `attacker.detector`.
@@ -125,7 +126,7 @@ class _Builder:
     ) -> sp.csr_array:
         """As many rare columns as the fullest real node has: those that raise the pairs' logits most."""
         counts = np.diff(graph.features.indptr)
-        rarest = rarest_columns(graph, max(counts.max(), round(pool * graph.num_features)))
+        rarest = rarest_columns(graph, max(2 * counts.max(), 1, round(pool * graph.num_features)))
         kernel, signed = np.asarray(self.weights.first)[rarest], graph.feature_range[0] < 0
 
         def best(gains: Float[np.ndarray, "pool"]) -> sp.csr_array:

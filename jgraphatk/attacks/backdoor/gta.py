@@ -1,6 +1,7 @@
 """The Graph Trojaning Attack (Xi, Pang, Ji and Wang, USENIX Security 2021), adapted to links."""
 
 import functools
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -29,6 +30,20 @@ _PAIRS_PER_ROUND = 64
 _OPTIMIZER = optax.chain(optax.add_decayed_weights(5e-4), optax.adam(0.01))
 
 
+class Generated(NamedTuple):
+    """Two nodes per pair and their edges. The backward pass treats each cut as the identity."""
+
+    columns: Int[Array, "pairs 2 limit"]
+    values: Float[Array, "pairs 2 limit"]
+    present: Float[Array, "pairs 5"]
+    uncut: Float[Array, "pairs 2 d"]
+
+    def features(self) -> Float[Array, "pairs 2 d"]:
+        """The values in their columns, with the gradient of the uncut features."""
+        cut = jnp.put_along_axis(jnp.zeros_like(self.uncut), self.columns, self.values, 2, inplace=False)
+        return _straight_through(self.uncut, cut)
+
+
 class Generator(nn.Module):
     """From a pair's mean neighbourhood features to two nodes and their edges.
 
@@ -43,23 +58,16 @@ class Generator(nn.Module):
     slots: tuple[bool, ...]
 
     @nn.compact
-    def __call__(
-        self, context: Float[Array, "pairs d"]
-    ) -> tuple[Float[Array, "pairs 2 d"], Int[Array, "pairs 2 limit"], Float[Array, "pairs 5"]]:
-        """The features, the columns in which they may be non-zero, and the edges as 0 or 1.
-
-        The forward pass is discrete; the backward pass treats each cut as the identity.
-        """
+    def __call__(self, context: Float[Array, "pairs d"]) -> Generated:
         count, width = context.shape
         hidden = nn.relu(nn.Dense(_WIDTH)(context))
         logits = nn.Dense(2 * width)(hidden).reshape(count, 2, width)
         low, high = self.value_range or (0.0, 1.0)
-        soft = low + (high - low) * nn.sigmoid(logits)
-        _, columns = jax.lax.top_k(logits, self.limit)
-        kept = jnp.put_along_axis(jnp.zeros_like(soft), columns, 1, axis=2, inplace=False)
-        features = _straight_through(soft, kept * (soft.clip(low, high) if self.value_range else logits > 0))
+        top, columns = jax.lax.top_k(logits, self.limit)
+        values = low + (high - low) * nn.sigmoid(top) if self.value_range else jnp.float32(top > 0)
         edges = nn.sigmoid(nn.Dense(len(SLOTS))(hidden))
-        return features, columns, _straight_through(edges, edges > 0.5) * np.float32([self.slots])
+        present = _straight_through(edges, edges > 0.5) * np.array([self.slots])
+        return Generated(columns, values, present, low + (high - low) * nn.sigmoid(logits))
 
 
 def graph_trojaning_attack(
@@ -135,8 +143,7 @@ def _init(key: PRNGKeyArray, generator: Generator, num_features: int) -> tuple[P
 
 @functools.partial(jax.jit, static_argnames="generator")
 def _generate(generator: Generator, params: PyTree, context: Array) -> tuple[Array, Array, Array]:
-    features, columns, present = generator.apply(params, context)
-    return columns, jnp.take_along_axis(features, columns, 2), present
+    return Generated(*generator.apply(params, context))[:3]
 
 
 @functools.partial(jax.jit, static_argnames="generator")
@@ -153,8 +160,9 @@ def _train(
     logits = jax.vmap(triggered_logit, (None, 0, 0, None, 0))
 
     def loss(params: PyTree) -> Array:
-        features, _, present = generator.apply(params, context)
-        return jax.nn.softplus(-logits(weights, ends, features @ weights.first, SLOTS, present)).mean()
+        generated = Generated(*generator.apply(params, context))
+        messages = generated.features() @ weights.first
+        return jax.nn.softplus(-logits(weights, ends, messages, SLOTS, generated.present)).mean()
 
     def step(_: Array, carry: tuple[PyTree, optax.OptState]) -> tuple[PyTree, optax.OptState]:
         return descend(_OPTIMIZER, *carry, jax.grad(loss)(carry[0]))
