@@ -81,6 +81,7 @@ class _Run:
         random = self.control(defense, members)
         record |= {"accuracy_attacked": self.accuracy(attacked), "accuracy_random": self.accuracy(random)}
         if config.target_class is not None:
+            record["target_class_name"] = self.graph.class_name(config.target_class)
             outcomes = {
                 "target_success": attacked,
                 "target_success_clean": clean,
