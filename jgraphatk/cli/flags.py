@@ -9,7 +9,11 @@ from absl import flags
 from jgraphatk.errors import InputError
 from jgraphatk.settings.config import Config
 
-_PARSERS = {bool: flags.BooleanParser(), int: flags.IntegerParser(), float: flags.FloatParser()}
+_PARSERS: dict[type, flags.ArgumentParser] = {
+    bool: flags.BooleanParser(),
+    int: flags.IntegerParser(),
+    float: flags.FloatParser(),
+}
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number"}
 
 
@@ -34,7 +38,7 @@ def parse(command: str, config_types: Sequence[type[Config]], arguments: Sequenc
         raise InputError(f"{cause} (jgraphatk {command} --helpfull lists the flags)") from error
     if stray:
         raise InputError(f"{stray[0]!r} is not a flag; write --name=value, and lists without spaces")
-    return {name: values[name].value for name in values if values[name].present}
+    return {name: str(values[name].value) for name in values if values[name].present}
 
 
 def single(config_type: type[Config], given: dict[str, str]) -> dict[str, Any]:

@@ -19,12 +19,13 @@ class Column(NamedTuple):
     top: str
     bottom: str
     is_count: bool = False
+    digits: int = 1
 
 
 _SIZES = [Column(f"injected_{what}", "fake", what, is_count=True) for what in ("nodes", "edges", "features")]
 _DETECTION = [Column("detect_auroc", "detection", "AUROC"), Column("detect_recall", "caught at", "1% alarms")]
 
-_TABLES = {
+TABLES = {
     "backdoor": {
         "Attack success: non-edges taken for links": [
             Column("asr", "ASR", "trigger on"),
@@ -43,7 +44,7 @@ _TABLES = {
             Column("bpd", "drop", "(BPD)"),
             Column("defense_cost", "defence", "cost"),
         ],
-        "Size and visibility": [*_SIZES, *_DETECTION],
+        "Size and visibility": [*_SIZES, *_DETECTION, Column("trigger_detect_auroc", "AUROC on", "triggers")],
     },
     "inject": {
         "Test accuracy": [
@@ -57,7 +58,11 @@ _TABLES = {
             Column("target_success", "", "attacked"),
             Column("target_success_random", "random", "injection"),
         ],
-        "Size and visibility": [*_SIZES, Column("homophily_shift", "homophily", "shift"), *_DETECTION],
+        "Size and visibility": [
+            *_SIZES,
+            Column("homophily_shift", "homophily", "shift", digits=2),
+            *_DETECTION,
+        ],
     },
 }
 
@@ -68,7 +73,7 @@ _ALWAYS_STATED = ("threat", "access", "attacker_labels")
 def format_results(results: pd.DataFrame) -> str:
     """The rows of one task as a heading with what they share, and tables of mean ± std in percent."""
     task = results["task"].iloc[0]
-    tables = _TABLES[task]
+    tables = TABLES[task]
     summary = summarize(results, [column.name for columns in tables.values() for column in columns])
     varying = [name for name in label_columns(results) if summary[name].nunique(dropna=False) > 1]
 
@@ -121,6 +126,6 @@ def _table(summary: pd.DataFrame, labels: list[str], columns: Sequence[Column]) 
 
 def _cell(row: dict[str, float], column: Column) -> str:
     mean, std = row[f"{column.name}_mean"], row[f"{column.name}_std"]
-    return (
-        format_mean_std(mean, math.nan, scale=1, digits=0) if column.is_count else format_mean_std(mean, std)
-    )
+    if column.is_count:
+        return format_mean_std(mean, math.nan, scale=1, digits=0)
+    return format_mean_std(mean, std, digits=column.digits)

@@ -4,11 +4,12 @@ Nothing here imports JAX until a trial has to run, so repeating a finished sweep
 """
 
 from jgraphatk.sweeps.grids import grid
-from jgraphatk.sweeps.run import sweep
+from jgraphatk.sweeps.run import Progress, sweep
 from jgraphatk.sweeps.store import read_observations, read_results
 from jgraphatk.sweeps.summary import format_mean_std, label_columns, shared_settings, summarize
 
 __all__ = [
+    "Progress",
     "format_mean_std",
     "grid",
     "label_columns",

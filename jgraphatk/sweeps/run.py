@@ -48,7 +48,8 @@ def sweep(
     Returns:
       This sweep's rows, in the order of its trials. `read_results` gives all of the folder's.
     """
-    run = RunConfig(**{name: str(v) if isinstance(v, Path) else v for name, v in settings.items()})
+    settings |= {name: str(value) for name, value in settings.items() if isinstance(value, Path)}
+    run = RunConfig(**settings)
     jobs = plan(configs, run.seed_range, run.save_graphs)
     store = Store(run.out)
     return complete(store, jobs, [job for job in jobs if not store.has(job)], run, progress or Progress())

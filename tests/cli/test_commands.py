@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from jgraphatk import data
-from jgraphatk.cli.tables import format_results
+from jgraphatk.cli.tables import TABLES, format_results
 from jgraphatk.settings import BackdoorConfig, InjectConfig
 from jgraphatk.sweeps.jobs import Job
 from jgraphatk.sweeps.store import as_table
@@ -27,11 +27,17 @@ def figures(path="out/results.csv"):
     return table.loc[:, ~table.columns.str.startswith("seconds_")]
 
 
+def printed_columns(task):
+    """The table skips a column that no trial has, so one that was renamed would vanish in silence."""
+    return {column.name for columns in TABLES[task].values() for column in columns}
+
+
 def test_backdoor_resumes_to_the_same_figures_and_a_repeat_needs_no_jax(run, small_graph, tmp_path):
     line = f"backdoor {TINY} --seeds=2 --p_floor=0.1,0.9 --save_graphs"
     status, output, errors = run(line)
     results = figures()
     assert status == 0 and "4/4" in errors and len(results) == 4
+    assert printed_columns("backdoor") <= set(results)
     controls = "asr_no_trigger asr_clean_model asr_clean_model_no_trigger asr_at_fpr5 asr_at_fpr5_clean_model"
     for name in f"auc_clean auc_backdoored bpd asr poison_gain {controls}".split():
         for _, seeds in results.groupby("p_floor")[name]:
@@ -53,10 +59,13 @@ def test_backdoor_resumes_to_the_same_figures_and_a_repeat_needs_no_jax(run, sma
 
 
 def test_inject_states_its_label_access_and_a_failed_trial_sets_the_status(run):
-    status, output, errors = run(f"inject {TINY} --seeds=1 --attack=random --node_ratio=0.0001,0.05")
+    status, output, errors = run(
+        f"inject {TINY} --seeds=1 --attack=random --node_ratio=0.0001,0.05 --target_class=1"
+    )
     failed, finished = (row for _, row in figures().sort_values("node_ratio").iterrows())
     assert status == 1 and "1 of 2 trials failed" in errors and "rounds to zero" in errors
     assert "rounds to zero" in failed.error and finished.injected_nodes == 10
+    assert printed_columns("inject") <= set(finished.dropna().index)
     assert "attacker_labels=true" in output and "failed" in output
     for name in ("accuracy_clean", "accuracy_attacked", "accuracy_random"):
         assert f"{100 * finished[name]:.1f}" in output
