@@ -21,7 +21,7 @@ def bridge_motif(graph: Graph) -> NodeScores:
     """1 − the mean cosine between the surroundings of a node's neighbours, taken over pairs of them.
 
     The surroundings of u as seen from t are m(u→t) = unit(z_u + Σ_{w∈N(u)∖t} m(w→u)), two hops deep, where z
-    is a short code of the features. Nothing flows back through t, so a bridge cannot bring its own ends
+    is a short code of the features. No walk steps back to t, so a bridge cannot bring its own ends
     together. The mean over d(d − 1) pairs is (‖Σ_u m(u→t)‖² − Σ_u ‖m(u→t)‖²) / d(d − 1), so hubs cost no more
     per edge than other nodes.
     """
