@@ -111,11 +111,11 @@ def _sparse_dots(values: Array, pattern: Pattern, rows: Array, columns: Array) -
 def _sparse_dots_backward(
     inputs: tuple[Array, Pattern, Array, Array], grad: Array
 ) -> tuple[Array, None, None, None]:
-    values, pattern, rows, columns = inputs
+    values, pattern, rows, columns = jax.tree.map(jnp.asarray, inputs)
     walk = _Walk(pattern, rows, columns)
 
     def add_tile(total: Array, tile: Array) -> tuple[Array, None]:
-        weights = grad.at[tile].get(mode="fill", fill_value=0)
+        weights = jnp.take(grad, tile, fill_value=0)
 
         def add(total: Array, left: Array, right: Array, shared: Array) -> Array:
             weight = jnp.where(shared, weights, 0)
