@@ -79,7 +79,8 @@ class NodeObjective:
 
     model: nn.Module
     learning_rate: float = NODE_SCHEDULE.learning_rate
-    warmup: int = 0
+    # On a few validation nodes the untrained weights can have the lowest loss, and would be restored.
+    warmup: int = 10
 
     @property
     def optimizer(self) -> optax.GradientTransformation:
