@@ -146,7 +146,7 @@ def test_an_optimised_attack_beats_its_own_start(name, poisoned, settings, link_
     def logits(backdoor):
         split = poison_links(link_split, backdoor.poison) if poisoned else link_split
         victim = fit_links(OTHER_KEY, models.gae(), split, schedule)
-        batches = link_split.test_negatives[:50].reshape(-1, 10, 2)
+        batches = link_split.calibration_negatives[:300].reshape(-1, 10, 2)
         return np.ravel([victim.score(inject(graph, backdoor.trigger(KEY, graph, b)), b) for b in batches])
 
     optimised, start = (logits(plant(name, link_attacker, rounds=r, **settings)) for r in (None, 0))
