@@ -49,5 +49,6 @@ def test_the_api_page_lists_names_and_arguments_that_exist():
     for package, section in zip(sections[::2], sections[1::2], strict=True):
         first_cells = " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE))
         for name, arguments in re.findall(r"`([\w.]+)(?:\((.*?)\))?`", first_cells):
-            found, listed = pkgutil.resolve_name(f"{package}:{name}"), re.findall(r"\w+", arguments)
+            found = pkgutil.resolve_name(f"{package}.{name}" if "." in name else f"{package}:{name}")
+            listed = re.findall(r"\w+", arguments)
             assert not listed or set(listed) <= set(inspect.signature(found).parameters), name

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from jgraphatk.data.arrays import read_npy
 from jgraphatk.data.columns import SPLIT_NAMES, read_parts
 from jgraphatk.data.draft import Draft
+from jgraphatk.data.files import text_parts
 from jgraphatk.data.ids import read_with_ids, similar_ids
 from jgraphatk.data.layout import plain
 from jgraphatk.data.numbering import number_ids
@@ -49,6 +51,16 @@ def read_edge_split(path: Path, config: DataConfig) -> Draft:
     )
     split = table.named(SPLIT_NAMES)[:1] or [table.width - 1]
     return _read_edges(table, _end_columns(table, source, target), split)
+
+
+def read_edge_array(path: Path, config: DataConfig) -> Draft:
+    """Reads an npy file of ids, with an edge in each row or, as PyTorch Geometric has it, in each column."""
+    edges = read_npy(path)
+    if edges.ndim != 2 or 2 not in edges.shape or edges.dtype.kind not in "iu":
+        raise InputError(
+            f"{path} holds {edges.dtype} of shape {edges.shape}; save edges × 2 or 2 × edges integers"
+        )
+    return Draft(str(path), *number_ids(*(edges.T if edges.shape[1] == 2 else edges)), growing=True)
 
 
 def _read_edges(table: Table, ends: list[int], split: list[int]) -> Draft:
@@ -95,6 +107,7 @@ def _with_column_sides(draft: Draft, table: Table, ends: list[int], bipartite: s
     """Makes each column a side where the two share no id, or where the user says so."""
     names = [plain(table.names[end]) for end in ends] if table.names else ["", ""]
     two_kinds = any(map(_ACTORS.fullmatch, names)) and any(map(_THINGS.fullmatch, names))
+    two_kinds |= next(text_parts(table.path)).startswith("% bip")  # As the KONECT collection says it.
     shared_early = np.intersect1d(*draft.edges[:_GLANCE].T).size
     if bipartite == "no" or (bipartite == "auto" and shared_early and not two_kinds):
         return draft

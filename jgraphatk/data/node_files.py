@@ -70,12 +70,8 @@ def as_classes(values: np.ndarray, source: str) -> Classes:
     if values.ndim == 0 or values.size != len(values):
         raise InputError(f"{source}: labels of shape {values.shape} are not one per node; reshape them")
     values = values.ravel()
-    if (
-        values.dtype.kind in "iu"
-        and 0 in values
-        and values.min() >= UNLABELLED
-        and values.max() < MAX_CLASSES
-    ):
+    numbered = values.dtype.kind in "iu" and 0 in values
+    if numbered and values.min() >= UNLABELLED and values.max() < MAX_CLASSES:
         return Classes(values.astype(np.int32), None)
     return number_classes(values.astype(str) if values.dtype.kind == "S" else values, source)
 
@@ -112,7 +108,7 @@ def _read_json(path: Path, role: str) -> NodeFile:
     keys, values = (
         zip(*content, strict=True) if isinstance(content, tuple) else (range(len(content)), content)
     )
-    ids = parse_ids(keys, lambda _: str(path)) if isinstance(content, tuple) else None
+    ids = parse_ids(list(map(str, keys)), lambda _: str(path)) if isinstance(content, tuple) else None
     for name, count in collections.Counter(() if ids is None else ids).most_common(1):
         if count > 1:
             raise InputError(f"{path}: the id {name} occurs {count} times; give each node one entry")
@@ -143,9 +139,8 @@ def _are_vectors(rows: Collection[list[Any]]) -> bool:
     if floats and (len(set(map(len, rows))) == 1 or not all(map(float.is_integer, floats))):
         return True
     repeating = sum(len(set(row)) < len(row) or min(row, default=0) < 0 for row in rows)
-    return 2 * repeating > len(rows) and 2 * sum(len(row) == len(next(iter(rows))) for row in rows) > len(
-        rows
-    )
+    usual_length = collections.Counter(map(len, rows)).most_common(1)[0][1]
+    return 2 * min(repeating, usual_length) > len(rows)
 
 
 def _indicated(rows: Collection[list[int]], path: Path) -> sp.csr_array:
@@ -158,7 +153,7 @@ def _indicated(rows: Collection[list[int]], path: Path) -> sp.csr_array:
 
 def _without_labels(file: NodeFile, labels: NodeFile | None) -> NodeFile:
     """Drops a table's last feature if it repeats the labels; a table without a header gives no other sign."""
-    features, classes = file.features, labels and labels.classes
+    features, classes = file.features, labels.classes if labels else None
     if features is None or classes is None or labels is None or labels.ids is None or file.ids is None:
         return file
     rows = locate(labels.ids, file.ids)

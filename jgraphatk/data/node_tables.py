@@ -16,7 +16,7 @@ from jgraphatk.errors import InputError
 from jgraphatk.graph.labels import Classes, are_classes, number_classes
 from jgraphatk.settings import DataConfig
 
-LABEL_NAMES = r"(node |class )?(labels?|class|classes)( id| name)?|target|category"
+KEY_NAMES = r"|unnamed 0|index|idx|nodeid|node|vertex|id|.* id"
 
 _ID_NAMES = (
     r"(node|vertex) ?(id|idx|index)?",
@@ -24,8 +24,12 @@ _ID_NAMES = (
     r"(?!class|label).* id",
     "name",
 )  # The likeliest first.
-_KEY_NAMES = r"|unnamed 0|index|idx|nodeid|node|vertex|id|.* id"
 _MASK_NAMES = r"(train|val|test) mask"
+
+
+def label_names(beside_x: bool) -> str:
+    """The pattern of names that mean labels. Beside an x, y is a coordinate."""
+    return r"(node |class )?(labels?|class|classes)( id| name)?|target|category" + "|y" * (not beside_x)
 
 
 def read_node_tables(
@@ -73,7 +77,7 @@ def _read(table: Table, key: int, label: int | None, roles: Collection[str], con
     if split and ("node_split" in roles or not config.node_split):
         file = dataclasses.replace(file, parts=read_parts(table, frame, split[0], "node_split"))
     if "features" in roles:
-        others = {*table.named(_KEY_NAMES), *_label_columns(table), *table.named(_MASK_NAMES)}
+        others = {*table.named(KEY_NAMES), *_label_columns(table), *table.named(_MASK_NAMES)}
         others -= {key, *labelling, *split}
         titles = [table.title(column) for column in sorted(others) if frame[column].count()]
         notes += [f"{name}: id or label columns left out of the features: {listing(titles)}"] * bool(titles)
@@ -92,15 +96,13 @@ def _with_known_header(table: Table, nodes: np.ndarray) -> Table:
 def _id_column(table: Table, wanted: str | None) -> int:
     if wanted:
         return table.column(wanted, "id_column")
-    others = table.named(f"{LABEL_NAMES}|{SPLIT_NAMES}")
+    others = _label_columns(table) + table.named(SPLIT_NAMES)
     first = min(set(range(table.width)) - set(others), default=0)
     return next((found[0] for names in _ID_NAMES if (found := table.named(names))), first)
 
 
 def _label_columns(table: Table) -> list[int]:
-    return table.named(
-        LABEL_NAMES if table.named("x") else LABEL_NAMES + "|y"
-    )  # Beside x, y is a coordinate.
+    return table.named(label_names(bool(table.named("x"))))
 
 
 def _last_column(table: Table, key: int) -> int:

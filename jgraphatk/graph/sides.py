@@ -40,7 +40,9 @@ def _inferred_sides(graph: Graph) -> Bool[np.ndarray, "n"] | None:
     # Most graphs show an odd cycle among their first few edges.
     for part in edges[: len(edges) // 64], edges:
         # In the double cover, a node reaches its own copy only along an odd cycle.
-        cover = pair_matrix(np.concatenate([part, part[:, ::-1]]) + np.int32([0, n]), (2 * n, 2 * n))
+        cover = pair_matrix(
+            np.concatenate([part, part[:, ::-1]]) + np.array([0, n], np.int32), (2 * n, 2 * n)
+        )
         count, component = connected_components(cover, directed=False)
         if (component[:n] == component[n:]).any():
             return None

@@ -74,7 +74,8 @@ class _OwnNetwork(nn.Module):
         given, place = as_graphs_tuple(arrays) if self.takes_graphs_tuple else (arrays, slice(None))
         result = self.network(given, **_offered(self.network.__call__, **_modes(train)))
         result = result.nodes if isinstance(result, jraph.GraphsTuple) else result
-        shape, rows = getattr(result, "shape", ()), arrays.num_rows + self.takes_graphs_tuple
+        shape: tuple[int, ...] = getattr(result, "shape", ())
+        rows = arrays.num_rows + self.takes_graphs_tuple
         if len(shape) != 2 or shape[0] != rows or self.outputs not in (None, shape[1]):
             found = f"the shape {shape}" if shape else f"a {type(result).__name__}"
             raise InputError(
