@@ -2,6 +2,7 @@
 
 import io
 import math
+import tokenize
 import zipfile
 from pathlib import Path
 from typing import IO
@@ -115,6 +116,6 @@ def _read_array(file: IO[bytes], size: int, source: str) -> np.ndarray | None:
             )
         file.seek(0)
         return npy.read_array(file, allow_pickle=False)
-    except ValueError as error:
+    except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{source} is not a usable NumPy array ({cause}); save it again") from error

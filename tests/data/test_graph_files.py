@@ -148,6 +148,8 @@ def test_graphml_attributes_become_features_and_labels(tmp_path):
         ("g.mtx", BANNER + "pattern general\n2 2 1\n1 3\n", "Line 3"),
         ("g.npz", "not a zip", "cannot be read"),
         ("g.npz", zipped(x=claiming((0,))), "has no array adj_shape"),
+        ("g.npy", b"\x93NUMPY\x01\x00\x02\x00{(", "not a usable NumPy array"),
+        ("g.txt", "% bip unweighted\n1 1\n1 2\n2 1\n", "--bipartite=columns"),
         ("g.pt", "anything", "pickle"),
         ("g.xlsx", "anything", "export it as CSV"),
     ],
