@@ -7,9 +7,9 @@ from jaxtyping import Array, Float
 
 from jgraphatk.graph import GraphLike, to_arrays
 from jgraphatk.models.layers import Layer, NodeInputs
+from jgraphatk.models.networks import Network
 from jgraphatk.models.noise import Dropout
 from jgraphatk.models.similarity import edge_cosines, feature_cosines, passes
-from jgraphatk.settings.inject import CLASSIFIER_DEFAULTS
 from jgraphatk.sparse import Operator
 
 THRESHOLD = 0.1
@@ -40,20 +40,15 @@ class _Convolution(Layer):
         return self.add_bias(matrix @ self.linear("kernel", inputs))
 
 
-class GnnGuard(nn.Module):
+class GnnGuard(Network):
     """A GCN that, before each layer, drops edges between unlike inputs for good and reweights the rest."""
-
-    outputs: int
-    hidden: int = CLASSIFIER_DEFAULTS["hidden"]
-    layers: int = CLASSIFIER_DEFAULTS["layers"]
-    dropout: float = 0.5
 
     @nn.compact
     def __call__(self, graph: GraphLike, train: bool = False) -> Float[Array, "n outputs"]:
         arrays = to_arrays(graph)
         surviving, cosines = arrays.adjacency, feature_cosines(arrays)
         hidden: NodeInputs = arrays.features
-        for index, width in enumerate([self.hidden] * (self.layers - 1) + [self.outputs]):
+        for index, width in enumerate(self.widths):
             kept = passes(cosines, THRESHOLD, smooth=not train)
             surviving = surviving.with_values(surviving.entries().values * kept)
             outputs = _Convolution(width, name=f"layer_{index}")(hidden, guarded(surviving, cosines))

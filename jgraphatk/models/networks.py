@@ -20,14 +20,23 @@ from jgraphatk.settings.inject import CLASSIFIER_DEFAULTS
 NetworkFactory = Callable[[int], nn.Module]  # From the number of outputs per node.
 
 
-class Stack(nn.Module):
-    """`layers` layers of one kind, with ReLU and dropout between them."""
+class Network(nn.Module):
+    """Base of networks whose `layers` layers are `hidden` wide, but for the last."""
 
-    layer: Callable[..., Layer]
     outputs: int
     hidden: int = CLASSIFIER_DEFAULTS["hidden"]
     layers: int = CLASSIFIER_DEFAULTS["layers"]
     dropout: float = 0.5
+
+    @property
+    def widths(self) -> list[int]:
+        return [self.hidden] * (self.layers - 1) + [self.outputs]
+
+
+class Stack(Network):
+    """Layers of one kind, with ReLU and dropout between them."""
+
+    layer: Callable[..., Layer] = GcnLayer
 
     @nn.compact
     def __call__(self, graph: GraphLike, train: bool = False) -> Float[Array, "n outputs"]:
@@ -66,9 +75,9 @@ class RowNormalized(nn.Module):
         return self.network(arrays.replace(features=scaled), train)
 
 
-gcn = functools.partial(Stack, GcnLayer)
-sage = functools.partial(Stack, SageLayer)
-gat = functools.partial(Stack, GatLayer)
+gcn = functools.partial(Stack, layer=GcnLayer)
+sage = functools.partial(Stack, layer=SageLayer)
+gat = functools.partial(Stack, layer=GatLayer)
 
 gcn_encoder = functools.partial(gcn, dropout=0.0, **ENCODER_DEFAULTS)
 sage_encoder = functools.partial(sage, dropout=0.0, **ENCODER_DEFAULTS)

@@ -6,9 +6,9 @@ from jaxtyping import Array, Float
 
 from jgraphatk.graph import GraphArrays, GraphLike, to_arrays
 from jgraphatk.models.layers import Layer, NodeInputs
+from jgraphatk.models.networks import Network
 from jgraphatk.models.noise import Dropout
 from jgraphatk.models.similarity import edge_cosines, feature_cosines, passes
-from jgraphatk.settings.inject import CLASSIFIER_DEFAULTS
 from jgraphatk.sparse import Operator
 
 THRESHOLD = 0.1
@@ -34,13 +34,8 @@ class RgatLayer(Layer):
         return self.add_bias((weighted @ messages) / weighted.row_sums()[:, None])
 
 
-class Rgat(nn.Module):
+class Rgat(Network):
     """RGAT layers with LayerNorm, ReLU and dropout between them."""
-
-    outputs: int
-    hidden: int = CLASSIFIER_DEFAULTS["hidden"]
-    layers: int = CLASSIFIER_DEFAULTS["layers"]
-    dropout: float = 0.5
 
     @nn.compact
     def __call__(self, graph: GraphLike, train: bool = False) -> Float[Array, "n outputs"]:

@@ -6,8 +6,8 @@ from jaxtyping import Array, Float
 
 from jgraphatk.graph import GraphArrays, GraphLike, to_arrays
 from jgraphatk.models.layers import Layer, NodeInputs
+from jgraphatk.models.networks import Network
 from jgraphatk.models.noise import Dropout, normal_noise
-from jgraphatk.settings.inject import CLASSIFIER_DEFAULTS
 from jgraphatk.sparse import Operator
 
 KL_WEIGHT = 5e-4
@@ -40,12 +40,9 @@ class GaussianLayer(Layer):
         return graph.adjacency.normalized() @ (mean * attention), inverse_degrees * spread
 
 
-class RobustGcn(nn.Module):
+class RobustGcn(Network):
     """Gaussian layers with dropout before each. Training samples the logits; evaluation takes their means."""
 
-    outputs: int
-    hidden: int = CLASSIFIER_DEFAULTS["hidden"]
-    layers: int = CLASSIFIER_DEFAULTS["layers"]
     dropout: float = 0.6
 
     @nn.compact
@@ -55,7 +52,7 @@ class RobustGcn(nn.Module):
         if train:
             features = features.with_values(drop(features.entries().values, train))
         inputs: tuple[NodeInputs, NodeInputs] = features, features
-        for index, width in enumerate([self.hidden] * (self.layers - 1) + [self.outputs]):
+        for index, width in enumerate(self.widths):
             mean, variance = GaussianLayer(width, index == 0, name=f"layer_{index}")(*inputs, arrays)
             inputs = drop(mean, train), drop(variance, train)
         if not train:

@@ -13,7 +13,7 @@ from jgraphatk.models.noise import normal_noise
 from jgraphatk.training.loop import descend
 
 STEPS_PER_EPOCH = 5
-# At ten times this rate the discriminator wins within 50 epochs, and ARGA's AUC falls by 15 to 25 points.
+# At ten times this rate the discriminator wins within 50 epochs, and ARGA then accepts most non-edges.
 LEARNING_RATE = 1e-4
 # Against a young discriminator the validation loss swings, and patience would run out in a dip.
 WARMUP_EPOCHS = 30
