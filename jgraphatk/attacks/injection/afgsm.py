@@ -9,7 +9,7 @@ from jgraphatk.attacks.injection.interface import Problem
 from jgraphatk.attacks.injection.mask import slots_per_fake
 from jgraphatk.attacks.injection.projections import top_k_mask
 from jgraphatk.attacks.injection.sequential import Fake, one_by_one, share_edges
-from jgraphatk.attacks.injection.targets import contest
+from jgraphatk.attacks.injection.targets import contest, exposure
 from jgraphatk.graph import GraphArrays, Injection
 from jgraphatk.keys import bulk_key
 from jgraphatk.sparse import Operator
@@ -58,7 +58,7 @@ def link_gains(
 
 @jax.jit
 def afgsm(key: PRNGKeyArray, problem: Problem) -> Injection:
-    """Spends each fake node, in closed form, on the target that the linear model Â²XW is least sure of."""
+    """Spends each fake node, in closed form, on the target that is most exposed in the linear model Â²XW."""
     budget, n, classes = problem.budget, problem.num_nodes, problem.num_classes
     weights = jnp.matmul(*problem.surrogate_weights())
     width = min(budget.max_degree, _WIDEST * slots_per_fake(budget))
@@ -66,13 +66,9 @@ def afgsm(key: PRNGKeyArray, problem: Problem) -> Injection:
 
     def next_fake(index: Array, graph: GraphArrays, first_users: Array) -> tuple[Fake, Array]:
         adjacency, projected = graph.adjacency.normalized(), graph.features @ weights
-        holders, rivals, leads = contest(problem, adjacency @ (adjacency @ projected))
-        # Once every target has fallen, the one that is nearest to recovering comes next.
-        standing = problem.is_target & (leads > 0)
-        target = jnp.where(
-            jnp.where(standing.any(), standing, problem.is_target), abs(leads), jnp.inf
-        ).argmin()
-        holder, rival = holders[target], rivals[target]
+        standings = contest(problem, adjacency @ (adjacency @ projected))
+        target = jnp.where(problem.is_target, exposure(problem, graph.adjacency, standings), -1).argmax()
+        holder, rival = standings.holder[target], standings.rival[target]
         direction = weights[:, rival] - weights[:, holder]
 
         # A row depends on the two classes alone, and finding it takes 2k passes over the features.

@@ -8,13 +8,14 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jgraphatk.attacks.injection.features import features_per_fake
 from jgraphatk.attacks.injection.interface import Problem
 from jgraphatk.attacks.injection.mask import Mask, slots_per_fake
 from jgraphatk.attacks.injection.projections import top_k_mask
-from jgraphatk.attacks.injection.targets import best_among, contest, defectiveness, pick
+from jgraphatk.attacks.injection.targets import best_among, contest, exposure, pick
 from jgraphatk.graph import Budget, Injection
 from jgraphatk.keys import bulk_key
 from jgraphatk.settings.inject import INJECTION_ATTACKS
@@ -139,7 +140,7 @@ def train_generator(key: PRNGKeyArray, problem: Problem, clues: Clues, steps: in
         return surroundings(problem, jax.random.choice(key, problem.num_nodes, (_BATCH,), p=among))
 
     def loss(params: PyTree, around: Surroundings, noise: Array | None, key: PRNGKeyArray) -> Array:
-        rows, links = generator.apply(params, clues, around, noise, rngs={"gumbel": key})
+        rows, links = generator.apply(unravel(params), clues, around, noise, rngs={"gumbel": key})
         graph = Mask(links, around.candidates, problem.num_nodes).attach(problem.graph, rows)
         logits = problem.victim(graph)[around.targets]
         leads = pick(logits, clues.holders[around.targets]) - pick(logits, clues.rivals[around.targets])
@@ -158,9 +159,10 @@ def train_generator(key: PRNGKeyArray, problem: Problem, clues: Clues, steps: in
         return state, *optax.tree.where(val_loss <= best[1], [state[0], val_loss], best)
 
     validation = draw(val_key, problem.is_val)
-    params = generator.init(init_key, clues, validation)
+    # As one vector, the weights need few kernels to update, which shortens compilation.
+    params, unravel = ravel_pytree(generator.init(init_key, clues, validation))
     start = (params, _OPTIMIZER.init(params)), params, jnp.float32(jnp.inf)
-    return jax.lax.fori_loop(0, -(-steps // _ROUND), run_round, start)[1]
+    return unravel(jax.lax.fori_loop(0, -(-steps // _ROUND), run_round, start)[1])
 
 
 @jax.jit
@@ -170,15 +172,15 @@ def gnia(
     *,
     attack_steps: int = INJECTION_ATTACKS["gnia"].defaults["attack_steps"],
 ) -> Injection:
-    """Trains the generator on labelled nodes, then has it attack the m most defective targets that stand.
+    """Trains the generator on labelled nodes, then has it attack the m most exposed targets.
 
     Args:
       attack_steps: batches on which the generator trains.
     """
     budget, clues = problem.budget, read_clues(problem)
     params = train_generator(bulk_key(key), problem, clues, attack_steps)
-    scores = defectiveness(problem, clues.logits, problem.graph.adjacency.row_sums())
-    ranked = best_among(scores * (contest(problem, clues.logits).lead > 0), problem.is_target, budget.nodes)
+    scores = exposure(problem, problem.graph.adjacency, contest(problem, clues.logits))
+    ranked = best_among(scores, problem.is_target, budget.nodes)
     around = surroundings(problem, ranked[jnp.arange(budget.nodes) % problem.is_target.sum().clip(min=1)])
     rows, links = Generator(budget).apply(params, clues, around)
     _, chosen = jax.lax.top_k(links, slots_per_fake(budget))

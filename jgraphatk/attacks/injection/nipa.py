@@ -28,8 +28,8 @@ _DISCOUNT = 0.9
 _BATCH = 10
 _ROLLOUTS = 4
 _TARGET_RATE = 0.05  # The share of the way by which the target network follows after each move.
-_LEAST_EXPLORATION = 0.05
-_OPTIMIZER = optax.adam(0.01)
+_EXPLORATION_FALL, _LEAST_EXPLORATION = 1.5, 0.05  # ε reaches its floor two thirds of the way through.
+_OPTIMIZER = optax.flatten(optax.adam(0.002))  # As one vector, the weights need few kernels to update.
 
 
 class Board(NamedTuple):
@@ -84,9 +84,10 @@ class Game(struct.PyTreeNode):
         return self.features, edges, board.is_made.astype(jnp.float32)
 
     def damage(self, board: Board) -> Float[Array, ""]:
-        """A smooth count of the targets that the linear model Â²XW loses once it is poisoned.
+        """A smooth count of the targets that the linear model Â²XW loses, before plus after retraining.
 
-        One Polyak step on the fake nodes' cross-entropy, from W = W₁W₂, stands in for retraining.
+        One gradient step on the fake nodes' cross-entropy, from W = W₁W₂, stands in for retraining. Its
+        length minimises a quadratic bound on the loss, in which the real training nodes resist the change.
         """
         problem, graph = self.problem, attach_edges(self.problem.graph, *self.parts(board))
         adjacency, weights = graph.adjacency.normalized(), jnp.matmul(*problem.surrogate_weights())
@@ -94,11 +95,15 @@ class Game(struct.PyTreeNode):
         def logits(weights: Array) -> Array:
             return adjacency @ (adjacency @ (graph.features @ weights))
 
-        fit = jax.value_and_grad(lambda w: cross_entropy(logits(w)[problem.num_nodes :], board.labels).sum())
-        loss, slope = fit(weights)
-        poisoned = weights - slope * loss / jnp.maximum((slope**2).sum(), 1e-12)
-        harms = node_harm(problem, logits(poisoned)[: problem.num_nodes], problem.labels, tanh_margin)
-        return harms.sum(where=problem.is_target) / 2
+        n, (before, pull_back) = problem.num_nodes, jax.vjp(logits, weights)
+        [slope] = pull_back(jax.grad(lambda z: cross_entropy(z[n:], board.labels).sum())(before))
+        change = logits(slope)
+        is_fitted = jnp.pad(problem.is_train, (0, len(self.features)), constant_values=True)
+        length = 2 * (slope**2).sum() / (change**2).sum(where=is_fitted[:, None]).clip(min=1e-30)
+        both = jnp.stack([before, before - length * change])[:, :n]
+        return (
+            node_harm(problem, both, problem.labels[None], tanh_margin).sum(where=problem.is_target[None]) / 2
+        )
 
     def candidates(self, key: PRNGKeyArray, *batch: int) -> Int[Array, "*batch candidates"]:
         """Real nodes at random, half of them from the targets."""
@@ -122,7 +127,7 @@ class Agent(nn.Module):
     def embed(self, game: Game) -> tuple[Float[Array, "n+m width"], Float[Array, "n+m width"]]:
         """U + Â·M on the clean graph, and the messages M = Linear(ReLU(U)), where U is linear in X."""
         graph, m = game.problem.graph, len(game.features)
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (game.features.shape[1], _WIDTH))
+        kernel = self.param("kernel", nn.initializers.normal(1e-3), (game.features.shape[1], _WIDTH))
         own = jnp.vstack([graph.features @ kernel + self.trait_map(game.traits), game.features @ kernel])
         messages = self.message_map(nn.relu(own))
         return own + jnp.vstack([graph.adjacency.normalized() @ messages[:-m], messages[-m:]]), messages
@@ -200,44 +205,44 @@ class _Learner(NamedTuple):
 
 
 def _train_step(key: PRNGKeyArray, game: Game, time: Array, learner: _Learner) -> _Learner:
-    """One ε-greedy move, and one update on a sample of the moves so far."""
-    explore_key, action_key, move_key, sample_key, candidate_key = jax.random.split(key, 5)
+    """One ε-greedy move, and one update on a sample of the earlier moves."""
+    draw_key, candidate_key = jax.random.split(key)
     params, optimizer, target, replay, before = learner
-    problem, agent, turn = game.problem, Agent(game.problem.num_classes), time % game.problem.budget.edges
-    embedding, pull_back = jax.vjp(lambda params: agent.apply(params, game, method="embed"), params)
+    budget, agent = game.problem.budget, Agent(game.problem.num_classes)
+    coins, picks, sample = jnp.split(jax.random.uniform(draw_key, (6 + _BATCH,)), (3, 6))
+    at_random = (picks * jnp.array([budget.nodes, _CANDIDATES, agent.classes])).astype(jnp.int32)
+    exploration = jnp.maximum(1 - _EXPLORATION_FALL * time / len(replay.moves), _LEAST_EXPLORATION)
 
-    def decide(params: PyTree, embedding: PyTree, *batches: PyTree) -> tuple[Array, Array, Array]:
-        return jax.vmap(functools.partial(agent.apply, params, game, embedding, method="decide"))(*batches)
+    # One batch holds the sampled states, the present one and then the sampled states' successors.
+    times = (sample * time).astype(jnp.int32)
+    boards = jax.vmap(replay.board, (None, 0))(game.start, jnp.hstack([times, time, times + 1]))
+    moves, candidates = replay.moves[times], game.candidates(candidate_key, 2 * _BATCH + 1)
+    candidates = candidates.at[:_BATCH, 0].set(moves[:, 1])
+    forced = jnp.vstack([moves.at[:, 1].set(0), jnp.where(coins < exploration, at_random, -1), moves])
+    batch = boards, candidates, forced
 
-    exploration = jnp.maximum(1 - 1.5 * time / len(replay.moves), _LEAST_EXPLORATION)
-    options = jnp.array([problem.budget.nodes, _CANDIDATES, problem.num_classes])
-    at_random = jax.random.randint(action_key, (3,), 0, options)
-    forced = jnp.where(jax.random.uniform(explore_key, (3,)) < exploration, at_random, -1)
-    board = replay.board(game.start, time)
-    move, *_ = agent.apply(params, game, embedding, board, game.candidates(move_key), forced, method="decide")
-    board = board.after(turn, move)
+    def decide(params: PyTree, batch: PyTree) -> tuple[Array, Array, Array]:
+        embedding = agent.apply(params, game, method="embed")
+        return jax.vmap(functools.partial(agent.apply, params, game, embedding, method="decide"))(*batch)
+
+    *_, best = decide(target, batch)
+    is_last = (times + 1) % budget.edges == 0
+    wanted = q_targets(best[:_BATCH], best[-_BATCH:, 0], replay.rewards[times], is_last)
+
+    def loss(params: PyTree) -> tuple[Array, Array]:
+        chosen, values, _ = decide(params, jax.tree.map(lambda part: part[: _BATCH + 1], batch))
+        return (time > 0) * optax.squared_error(values[:_BATCH], wanted).mean(), chosen[_BATCH]
+
+    grads, move = jax.grad(loss, has_aux=True)(params)
+    params, optimizer = descend(_OPTIMIZER, params, optimizer, grads)
+
+    turn = time % budget.edges
+    board = jax.tree.map(lambda part: part[_BATCH], boards).after(turn, move)
     damage = game.damage(board)
     reward = jnp.clip(damage - jnp.where(turn == 0, game.first_damage, before), -1, 1)
     replay = jax.tree.map(
         lambda log, new: log.at[time].set(new), replay, Replay(move, board.is_made[turn], reward)
     )
-
-    times = jax.random.randint(sample_key, (_BATCH,), 0, time + 1)
-    # The states, and then their successors. The neighbour that was chosen is put first among the candidates.
-    boards = jax.vmap(replay.board, (None, 0))(game.start, jnp.concatenate([times, times + 1]))
-    moves = jnp.tile(replay.moves[times], (2, 1))
-    candidates, forced = (
-        game.candidates(candidate_key, 2 * _BATCH).at[:, 0].set(moves[:, 1]),
-        moves.at[:, 1].set(0),
-    )
-    *_, best = decide(target, agent.apply(target, game, method="embed"), boards, candidates, forced)
-    is_last = (times + 1) % problem.budget.edges == 0
-    wanted = q_targets(best[:_BATCH], best[_BATCH:, 0], replay.rewards[times], is_last)
-    batch = jax.tree.map(lambda part: part[:_BATCH], (boards, candidates[:, :1], forced))
-    loss = jax.grad(lambda *inputs: optax.squared_error(decide(*inputs, *batch)[1], wanted).mean(), (0, 1))
-    direct, through_embedding = loss(params, embedding)
-    grads = optax.tree.add(direct, *pull_back(through_embedding))
-    params, optimizer = descend(_OPTIMIZER, params, optimizer, grads)
     return _Learner(params, optimizer, optax.incremental_update(params, target, _TARGET_RATE), replay, damage)
 
 

@@ -7,7 +7,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jgraphatk.attacks.injection.interface import Problem
-from jgraphatk.attacks.injection.mask import slots_per_fake
+from jgraphatk.sparse import Operator
+
+_FALLEN_SHARE = 1e-3  # Targets that are wrong already matter only once no others are left.
 
 
 class Contest(NamedTuple):
@@ -36,16 +38,17 @@ def contest(problem: Problem, scores: Float[Array, "n+m classes"]) -> Contest:
     return Contest(holder, rival, pick(scores, holder) - pick(scores, rival))
 
 
-def defectiveness(
-    problem: Problem, logits: Float[Array, "n+m classes"], degrees: Float[Array, "n+m"]
-) -> Float[Array, "n"]:
-    """TDGIA's score s = (p_y + 2)·(0.9/d̃ + 0.1/√(d̃·b)), at most 3: high for sure nodes of low degree.
+def exposure(problem: Problem, adjacency: Operator, standings: Contest) -> Float[Array, "n"]:
+    """How much an attack aimed at each node could win, there and among its neighbours.
 
-    Here d̃ = degree + 1, and b is a fake node's number of edges.
+    It is Σ_j Â_tj·exp(−lead_j / mean lead)/√d̃_j over the targets j that have the same rival as t.
     """
-    n, b = problem.num_nodes, slots_per_fake(problem.budget)
-    confidence, looped = pick(jax.nn.softmax(logits[:n]), problem.labels), degrees[:n] + 1
-    return (confidence + 2) * (0.9 / looped + 0.1 * jax.lax.rsqrt(looped * b))
+    n, gaps = problem.num_nodes, abs(standings.lead)
+    frailty = jnp.exp(-gaps / gaps.mean().clip(min=1e-30)) * jax.lax.rsqrt(adjacency.row_sums()[:n] + 1)
+    stakes = frailty * problem.is_target * jnp.where(standings.lead > 0, 1, _FALLEN_SHARE)
+    by_rival = stakes[:, None] * jax.nn.one_hot(standings.rival, problem.num_classes)
+    around = adjacency.normalized() @ jnp.pad(by_rival, ((0, adjacency.shape[0] - n), (0, 0)))
+    return pick(around[:n], standings.rival)
 
 
 def best_among(scores: Float[Array, "n"], preferred: Bool[Array, "n"], count: int) -> Int[Array, "count"]:

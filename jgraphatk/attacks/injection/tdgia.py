@@ -13,8 +13,8 @@ from jgraphatk.attacks.injection.fixed_links import response
 from jgraphatk.attacks.injection.interface import Problem
 from jgraphatk.attacks.injection.losses import cross_entropy, harm
 from jgraphatk.attacks.injection.mask import Mask, slots_per_fake
-from jgraphatk.attacks.injection.targets import best_among, defectiveness
-from jgraphatk.graph import Budget, Injection
+from jgraphatk.attacks.injection.targets import best_among, pick
+from jgraphatk.graph import Budget, GraphArrays, Injection
 from jgraphatk.keys import bulk_key
 from jgraphatk.settings.inject import INJECTION_ATTACKS
 from jgraphatk.training.loop import descend
@@ -28,6 +28,18 @@ _SPARSE_SIZES = StepSizes(links=None)
 def smooth_loss(logits: Float[Array, "... classes"], labels: Int[Array, "..."]) -> Float[Array, "..."]:
     """−max(0, r − CE)², which stops paying for a node once it is clearly wrong."""
     return -(jax.nn.relu(_ENOUGH - cross_entropy(logits, labels)) ** 2)
+
+
+def defectiveness(
+    problem: Problem, logits: Float[Array, "n+m classes"], degrees: Float[Array, "n+m"]
+) -> Float[Array, "n"]:
+    """s = (p_y + 2)·(0.9/d̃ + 0.1/√(d̃·b)), at most 3: high for sure nodes of low degree.
+
+    Here d̃ = degree + 1, and b is a fake node's number of edges.
+    """
+    n, b = problem.num_nodes, slots_per_fake(problem.budget)
+    confidence, looped = pick(jax.nn.softmax(logits[:n]), problem.labels), degrees[:n] + 1
+    return (confidence + 2) * (0.9 / looped + 0.1 * jax.lax.rsqrt(looped * b))
 
 
 def deal_targets(
@@ -50,20 +62,39 @@ def deal_targets(
     return dealt[jnp.arange(fakes * width).reshape(fakes, width) % count]
 
 
+def _in_box(angles: Float[Array, "m d"], budget: Budget) -> Float[Array, "m d"]:
+    return budget.low + (budget.high - budget.low) * (1 + jnp.sin(angles)) / 2
+
+
 def smooth_ascent(
-    objective: Callable[[Array], Array], rows: Float[Array, "m d"], budget: Budget, steps: int
+    objective: Callable[[Array], Array], angles: Float[Array, "m d"], budget: Budget, steps: int
 ) -> Float[Array, "m d"]:
-    """Maximises `objective` over the box by Adam on u, where x = centre + radius·sin u."""
-    centre, radius = (budget.high + budget.low) / 2, (budget.high - budget.low) / 2
+    """Maximises `objective` over the box by Adam on u, from `angles`, with x = centre + radius·sin u."""
+    slope = jax.grad(lambda angles: -objective(_in_box(angles, budget)))
 
     def step(_: Array, state: tuple[Array, optax.OptState]) -> tuple[Array, optax.OptState]:
-        return descend(
-            _OPTIMIZER, *state, jax.grad(lambda u: -objective(centre + radius * jnp.sin(u)))(state[0])
-        )
+        return descend(_OPTIMIZER, *state, slope(state[0]))
 
-    angles = jnp.arcsin(jnp.clip((rows - centre) / radius, -1, 1))
-    angles, _ = jax.lax.fori_loop(0, steps, step, (angles, _OPTIMIZER.init(angles)))
-    return centre + radius * jnp.sin(angles)
+    return _in_box(jax.lax.fori_loop(0, steps, step, (angles, _OPTIMIZER.init(angles)))[0], budget)
+
+
+def _objective(problem: Problem, graph: GraphArrays, mask: Mask) -> Callable[[Array], Array]:
+    """The harm done by the features of the fake nodes that `mask` joins to `graph`."""
+    logits_for = response(problem.replace(graph=graph), mask)
+    # Turned round for a wanted class, the smooth loss would be flat for the nodes that are far from it.
+    loss = smooth_loss if problem.target_class is None else cross_entropy
+    return lambda rows: harm(problem, logits_for(rows), loss)
+
+
+def _batch_features(key: PRNGKeyArray, problem: Problem, graph: GraphArrays, mask: Mask, steps: int) -> Array:
+    budget, objective = problem.budget, _objective(problem, graph, mask)
+    angles = jax.random.normal(key, (len(mask.weights), problem.num_features))
+    start = Features.starting_at(_in_box(angles, budget), problem).projected(budget)
+    if start.gates is None:
+        return smooth_ascent(objective, angles, budget, steps)
+    fakes = Fakes(mask, start)
+    fakes = ascend(key, lambda fakes: objective(fakes.features.array), fakes, budget, steps, _SPARSE_SIZES)
+    return fakes.features.rounded(budget).array
 
 
 @jax.jit
@@ -73,44 +104,33 @@ def tdgia(
     *,
     attack_steps: int = INJECTION_ATTACKS["tdgia"].defaults["attack_steps"],
 ) -> Injection:
-    """Injects five batches: each links to the most defective targets, then all features are optimised again.
+    """Injects five batches. Each links to the targets that are now most defective, then learns its features.
 
     Args:
-      attack_steps: gradient steps after each batch.
+      attack_steps: gradient steps for each batch. Dense rows then get a fifth as many, all together.
     """
-    feature_key, batch_key = jax.random.split(bulk_key(key))
     budget, m = problem.budget, problem.budget.nodes
     size = -(-m // _BATCHES)
-    # Turned round for a wanted class, the smooth loss would be flat for the nodes that are far from it.
-    loss = smooth_loss if problem.target_class is None else cross_entropy
-    planned = Mask.of_neighbours(jnp.zeros((m, slots_per_fake(budget)), jnp.int32), problem)
-    sines = jnp.sin(jax.random.normal(feature_key, (m, problem.num_features)))
-    start = Features.starting_at(budget.low + (budget.high - budget.low) * (1 + sines) / 2, problem)
+    plan = Mask.of_neighbours(jnp.zeros((m, slots_per_fake(budget)), jnp.int32), problem)
 
-    def inject_batch(batch: Array, fakes: Fakes) -> Fakes:
-        deal_key, ascent_key = jax.random.split(jax.random.fold_in(batch_key, batch))
-        graph = fakes.mask.attach(problem.graph, fakes.features.rounded(budget).array)
+    def inject_batch(batch: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        deal_key, feature_key = jax.random.split(jax.random.fold_in(bulk_key(key), batch))
+        (neighbours, rows), members = state, batch * size + jnp.arange(size)
+        is_earlier = jnp.arange(m)[:, None] < members[0]
+        graph = Mask(plan.weights * is_earlier, neighbours, problem.num_nodes).attach(problem.graph, rows)
         scores = defectiveness(problem, problem.victim(graph), graph.adjacency.row_sums())
-        dealt = deal_targets(deal_key, problem, scores, size)[jnp.arange(m) % size]
-        is_new = (jnp.arange(m) // size == batch)[:, None]
-        mask = optax.tree.where(is_new, planned.replace(candidates=dealt), fakes.mask)
-        features = optax.tree.where(is_new, start.projected(budget), fakes.features)
-        logits_for = response(problem, mask)
+        dealt = deal_targets(deal_key, problem, scores, size)
+        # The last batch may reach past m. Those members get no edges and are dropped.
+        mask = Mask(plan.weights.at[members].get(mode="fill", fill_value=0), dealt, graph.num_rows)
+        new_rows = _batch_features(feature_key, problem, graph, mask, attack_steps)
+        return neighbours.at[members].set(dealt, mode="drop"), rows.at[members].set(new_rows, mode="drop")
 
-        def objective(rows: Array) -> Array:
-            return harm(problem, logits_for(rows), loss)
-
-        if features.gates is None:
-            rows = smooth_ascent(objective, features.array, budget, attack_steps)
-            return Fakes(mask, features.replace(values=rows))
-        return ascend(
-            ascent_key,
-            lambda fakes: objective(fakes.features.array),
-            Fakes(mask, features),
-            budget,
-            attack_steps,
-            _SPARSE_SIZES,
-        )
-
-    unlinked = Fakes(planned.replace(weights=jnp.zeros_like(planned.weights)), start)
-    return jax.lax.fori_loop(0, -(-m // size), inject_batch, unlinked).injection(budget)
+    start = plan.candidates, jnp.zeros((m, problem.num_features))
+    neighbours, rows = jax.lax.fori_loop(0, -(-m // size), inject_batch, start)
+    mask = plan.replace(candidates=neighbours)
+    if Features.starting_at(rows, problem).gates is None:
+        # Just inside the box, since the sine has no slope at its ends.
+        angles = jnp.arcsin(0.99 * (2 * (rows - budget.low) / (budget.high - budget.low) - 1))
+        objective = _objective(problem, problem.graph, mask)
+        rows = smooth_ascent(objective, angles, budget, attack_steps // _BATCHES)
+    return Injection(rows.clip(budget.low, budget.high), *mask.edges(budget))
