@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
 
-from jgraphatk import models
+from jgraphatk import data, models
 from jgraphatk.errors import DivergedError, InputError
 from jgraphatk.graph import UNLABELLED, split_links, split_nodes, to_jraph
 from jgraphatk.graph.splits import make_link_split
@@ -141,3 +141,16 @@ def test_every_training_step_lowers_for_gpus_and_tpus(name, small_graph, links, 
 
     exported = jax.export.export(jax.jit(train), platforms=["cuda", "tpu"])(KEY, leaves)
     assert "cpu_csr" not in exported.mlir_module()
+
+
+def test_memory_per_device_falls_as_devices_are_added():
+    graph = data.synthetic(nodes=3000, mean_degree=20)
+    split, objective = split_nodes(KEY, graph), NodeObjective(models.gcn(graph.num_classes))
+
+    def needed(devices):
+        compiled = loop._run.lower(KEY, objective, node_data(graph, split, devices), 1, 0).compile()
+        memory = compiled.memory_analysis()
+        return memory.argument_size_in_bytes + memory.temp_size_in_bytes
+
+    one, two, four = map(needed, (1, 2, 4))
+    assert four < 0.9 * two < 0.8 * one
