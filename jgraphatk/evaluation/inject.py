@@ -145,7 +145,6 @@ class _Run:
             if config.access == "white_box":
                 members, _ = self.clean_model(defense, config.resolved("defense"))
                 victim = jax.tree_util.Partial(_mean_logits, tuple(members))
-            goal = {"targets": targets, "target_class": config.target_class}
             return make_problem(
                 victim,
                 graph,
@@ -153,7 +152,8 @@ class _Run:
                 budget,
                 attacker_labels=config.attacker_labels,
                 surrogate=surrogate,
-                **goal,
+                targets=targets,
+                target_class=config.target_class,
             )
 
         return self.stages.run("problem", self.problem_settings(), work)

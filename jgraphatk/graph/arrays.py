@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 import jax
 import jax.numpy as jnp
 import jraph
@@ -39,7 +41,7 @@ class GraphArrays(struct.PyTreeNode):
         return jnp.mean(values, where=self.is_node)
 
 
-GraphLike = Graph | GraphArrays | jraph.GraphsTuple
+GraphLike: TypeAlias = Graph | GraphArrays | jraph.GraphsTuple
 
 
 def to_arrays(

@@ -1,5 +1,7 @@
 """The exact best pairs among all n(n−1)/2, in memory that is linear in n."""
 
+from typing import TypeAlias
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +15,7 @@ from jgraphatk.sparse.operator import Operator
 
 _TILE_ROWS, _TILE_COLUMNS = 256, 2048
 
-Vectors = np.ndarray | sp.csr_array
+Vectors: TypeAlias = np.ndarray | sp.csr_array
 
 
 def top_pairs(

@@ -68,7 +68,7 @@ def link_data(key: PRNGKeyArray, split: LinkSplit, *, padded: bool = True, devic
     graph = to_arrays(split.train_graph, padded=padded, devices=devices)
     size = graph.num_rows
     val_pairs = np.concatenate([split.val_edges, split.val_negatives])
-    signs = np.repeat(np.float32([1, -1]), [len(split.val_edges), len(split.val_negatives)])
+    signs = np.repeat(np.array([1, -1], np.float32), [len(split.val_edges), len(split.val_negatives)])
     return LinkData(
         graph=graph,
         positives=SparseMatrix.from_scipy(pair_matrix(split.train_positives, (size, size)), devices),
@@ -81,7 +81,7 @@ def padded_pairs(pairs: Pairs, values: Float[np.ndarray, "pairs"], num_nodes: in
     """Pairs in their given order, padded with zeros to a coarse length."""
     padding = (0, capacity(len(pairs)) - len(pairs))
     rows, columns = (np.pad(ends.astype(np.int32), padding) for ends in pairs.T)
-    return EdgeList(*jax.device_put((rows, columns, np.pad(values, padding))), (num_nodes, num_nodes))
+    return jax.device_put(EdgeList(rows, columns, np.pad(values, padding), (num_nodes, num_nodes)))
 
 
 def _negatives(rng: np.random.Generator, split: LinkSplit, size: int, devices: int) -> Negatives:

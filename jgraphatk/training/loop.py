@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 import flax.linen as nn
@@ -79,13 +80,13 @@ def apply_training(
     outputs, updated = model.apply(
         variables, graph, True, rngs={"dropout": key}, mutable=mutable, method=method
     )
-    penalty = sum(jax.tree.leaves(updated.pop("losses", {})), jnp.zeros(()))
-    return outputs, penalty, dict(updated)
+    penalty = sum(jax.tree.leaves(updated.get("losses")), jnp.zeros(()))
+    return outputs, penalty, _without_losses(updated)
 
 
 def init_variables(model: nn.Module, key: PRNGKeyArray, *inputs: Any) -> Variables:
     """A model's first variables, without what it sowed."""
-    return {name: tree for name, tree in model.init(key, *inputs).items() if name != "losses"}
+    return _without_losses(model.init(key, *inputs))
 
 
 def descend(
@@ -94,6 +95,10 @@ def descend(
     """One step of an optimiser."""
     updates, state = optimizer.update(grads, state, params)
     return optax.apply_updates(params, updates), state
+
+
+def _without_losses(collections: Mapping[str, PyTree]) -> Variables:
+    return {name: tree for name, tree in collections.items() if name != "losses"}
 
 
 class _Carry(NamedTuple):
@@ -120,10 +125,10 @@ def _run(key: PRNGKeyArray, objective: Objective, data: PyTree, max_epochs: int,
         val_loss = objective.validate(variables, data)
         state, loss = objective.step(jax.random.fold_in(step_key, carry.epoch), carry.state, data)
         better = (val_loss < carry.best_loss) | (carry.epoch <= objective.warmup)
-        best = optax.tree.where(
+        best, best_epoch, best_loss = optax.tree.where(
             better, (variables, carry.epoch, val_loss), (carry.best, carry.best_epoch, carry.best_loss)
         )
-        return _Carry(state, carry.epoch + 1, *best, finite=jnp.isfinite(loss + val_loss))
+        return _Carry(state, carry.epoch + 1, best, best_epoch, best_loss, jnp.isfinite(loss + val_loss))
 
     state, zero = objective.init(init_key, data), jnp.int32(0)
     start = _Carry(state, zero, state.variables, zero, jnp.float32(jnp.inf), jnp.bool(True))

@@ -92,10 +92,10 @@ def greedy(
 
     def swap_links(search: _Search, move: tuple[Array, Array]) -> tuple[_Search, None]:
         slots, offered = move
-        mask, held = search.mask, search.mask.candidates[:, slots]
+        mask, held = search.mask, search.mask.reals[:, slots]
 
         def linked_to(nodes: Array) -> Mask:
-            return mask.replace(candidates=mask.candidates.at[:, slots].set(nodes))
+            return mask.replace(candidates=mask.reals.at[:, slots].set(nodes))
 
         offered = jnp.where(offered < 0, held, offered)
         change = worth(linked_to(offered), search.features) - search.worth
@@ -110,7 +110,7 @@ def greedy(
         link_slope, feature_slope = jax.grad(
             lambda w, x: worth(wide.replace(weights=w), x, _SHORTLIST_TEMPERATURE).sum(), (0, 1)
         )(wide.weights, search.features)
-        is_held = (candidates[:, :, None] == search.mask.candidates[:, None, :]).any(-1)
+        is_held = (candidates[:, :, None] == search.mask.reals[:, None, :]).any(-1)
         count = min(_SWAPS_PER_ROUND, candidates.shape[1] // batch)
         slopes, best = jax.lax.top_k(jnp.where(is_held, -jnp.inf, link_slope[:, width:]), count * batch)
         shortlist = jnp.where(slopes > -jnp.inf, jnp.take_along_axis(candidates, best, 1), -1)
@@ -137,7 +137,7 @@ def _concentrated(budget: Budget, concentration: float, num_classes: int) -> Bud
 
 def _widened(mask: Mask, candidates: Int[Array, "m k"], weight: float) -> Mask:
     weights = jnp.concatenate([mask.weights, jnp.full(candidates.shape, weight)], 1)
-    return mask.replace(weights=weights, candidates=jnp.concatenate([mask.candidates, candidates], 1))
+    return mask.replace(weights=weights, candidates=jnp.concatenate([mask.reals, candidates], 1))
 
 
 def _best_rows(slope: Float[Array, "m d"], budget: Budget) -> Float[Array, "m d"]:

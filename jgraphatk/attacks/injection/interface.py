@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
@@ -105,5 +104,8 @@ def make_problem(
     )
     known = is_train | is_val | (is_target & {"true": True, "predicted": False}[attacker_labels])
     believed = np.where(known & (labels != UNLABELLED), labels, logits.argmax(1)).astype(np.int32)
-    per_node = map(jnp.asarray, (believed, is_target, is_train, is_val))
-    return Problem(victim, arrays, *per_node, surrogate, budget, logits.shape[1], target_class)  # type: ignore[call-arg]
+    classes = logits.shape[1]
+    problem = Problem(
+        victim, arrays, believed, is_target, is_train, is_val, surrogate, budget, classes, target_class
+    )
+    return jax.device_put(problem)

@@ -44,6 +44,11 @@ class Mask(struct.PyTreeNode):
         return cls(is_on.astype(jnp.float32), neighbours, problem.num_nodes)
 
     @property
+    def reals(self) -> Int[Array, "m k"]:
+        """The real node at the far end of each weight."""
+        return jnp.indices(self.weights.shape)[1] if self.candidates is None else self.candidates
+
+    @property
     def operator(self) -> DenseMatrix | EdgeList:
         """The m × n matrix of weights."""
         if self.candidates is None:
@@ -87,9 +92,7 @@ class Mask(struct.PyTreeNode):
         return self._edges(slots), weights
 
     def _edges(self, slots: Array) -> Array:
-        fakes, columns = jnp.divmod(slots, self.weights.shape[1])
-        reals = columns if self.candidates is None else self.candidates.ravel()[slots]
-        return jnp.stack([reals, self.num_nodes + fakes], 1)
+        return jnp.stack([self.reals.ravel()[slots], self.num_nodes + slots // self.weights.shape[1]], 1)
 
 
 def slots_per_fake(budget: Budget) -> int:

@@ -33,7 +33,7 @@ def project(
 
     high = values.max(-1, keepdims=True)
     zero = jnp.zeros_like(high)
-    start = (jnp.int32(0), zero, zero, high, *measure(zero))
+    start: tuple[Array, ...] = (jnp.int32(0), zero, zero, high, *measure(zero))
     _, shift, *_ = jax.lax.while_loop(
         lambda state: (state[0] < _MAX_ITERATIONS) & state[4].any(), improve, start
     )
