@@ -27,6 +27,8 @@ _RAREST = 1e-4  # Keeps the log-odds of an empty or a full column finite.
 _GENERATOR_OPTIMIZER = optax.adam(3e-3, b1=0.5, b2=0.81)
 _CRITIC_OPTIMIZER = optax.adam(1e-3, b1=0.5, b2=0.9)
 
+_Player = tuple[PyTree, optax.OptState]  # A network's weights and its optimiser's state.
+
 
 class Generator(nn.Module):
     """From noise to each column's log-odds of being non-zero and, unless the data is binary, its value.
@@ -69,7 +71,7 @@ def train_gan(key: PRNGKeyArray, generator: Generator, real: Operator, steps: in
     def loss(critic_params: PyTree, rows: Array, are_real: bool) -> Array:
         return optax.sigmoid_binary_cross_entropy(critic.apply(critic_params, rows), float(are_real)).mean()
 
-    def step(index: Array, state: tuple[PyTree, PyTree]) -> tuple[PyTree, PyTree]:
+    def step(index: Array, state: tuple[_Player, _Player]) -> tuple[_Player, _Player]:
         forging, judging = state
         real_key, fake_key = jax.random.split(jax.random.fold_in(step_key, index))
         sample = real.take_rows(jax.random.randint(real_key, (_BATCH,), 0, real.shape[0]))
@@ -95,7 +97,7 @@ def gan_features(key: PRNGKeyArray, problem: Problem, steps: int) -> Float[Array
     generator = Generator(budget.binary)
     params = train_gan(training_key, generator, real, steps)
     # Batch normalisation needs a whole batch, however few the fake nodes are.
-    odds, values = generator.apply(params, sample_key, real, max(_BATCH, budget.nodes))
+    odds, values = map(jnp.asarray, generator.apply(params, sample_key, real, max(_BATCH, budget.nodes)))
     present = odds > 0 if count >= problem.num_features else top_k_mask(odds, count)
     return (present * values)[: budget.nodes].clip(budget.low, budget.high)
 

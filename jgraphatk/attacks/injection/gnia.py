@@ -108,7 +108,8 @@ class Generator(nn.Module):
         nearby = jnp.mean(clues.logits[candidates], 1, where=is_open[..., None])
         inputs = jnp.hstack([nearby, clues.logits[targets], clues.own_logits[targets]])
         scores = network(inputs[:, None], _FEATURE_WIDTHS, len(clues.weights))[:, 0]
-        rows = 1.0 if budget.binary else budget.low + (budget.high - budget.low) * nn.sigmoid(scores)
+        values = budget.low + (budget.high - budget.low) * nn.sigmoid(scores)
+        rows = jnp.ones_like(scores) if budget.binary else values
         is_gated = budget.binary or features_per_fake(budget) < len(clues.weights)
         rows = rows * choose(scores, features_per_fake(budget)).clip(max=1) if is_gated else rows
 
@@ -140,7 +141,9 @@ def train_generator(key: PRNGKeyArray, problem: Problem, clues: Clues, steps: in
         return surroundings(problem, jax.random.choice(key, problem.num_nodes, (_BATCH,), p=among))
 
     def loss(params: PyTree, around: Surroundings, noise: Array | None, key: PRNGKeyArray) -> Array:
-        rows, links = generator.apply(unravel(params), clues, around, noise, rngs={"gumbel": key})
+        rows, links = map(
+            jnp.asarray, generator.apply(unravel(params), clues, around, noise, rngs={"gumbel": key})
+        )
         graph = Mask(links, around.candidates, problem.num_nodes).attach(problem.graph, rows)
         logits = problem.victim(graph)[around.targets]
         leads = pick(logits, clues.holders[around.targets]) - pick(logits, clues.rivals[around.targets])
@@ -182,7 +185,7 @@ def gnia(
     scores = exposure(problem, problem.graph.adjacency, contest(problem, clues.logits))
     ranked = best_among(scores, problem.is_target, budget.nodes)
     around = surroundings(problem, ranked[jnp.arange(budget.nodes) % problem.is_target.sum().clip(min=1)])
-    rows, links = Generator(budget).apply(params, clues, around)
+    rows, links = map(jnp.asarray, Generator(budget).apply(params, clues, around))
     _, chosen = jax.lax.top_k(links, slots_per_fake(budget))
     mask = Mask.of_neighbours(jnp.take_along_axis(around.candidates, chosen, 1), problem)
     return Injection(rows.clip(budget.low, budget.high), *mask.edges(budget))

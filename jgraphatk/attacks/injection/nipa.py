@@ -60,7 +60,7 @@ class Game(struct.PyTreeNode):
     features: Float[Array, "m d"]
     start: Board
     traits: Float[Array, "n 3"]  # Whether a node is a target, its margin, and 1/√d̃.
-    first_damage: Float[Array, ""] | None = None
+    first_damage: Float[Array, ""] | float = 0.0
 
     @classmethod
     def new(cls, key: PRNGKeyArray, problem: Problem) -> Game:
@@ -221,7 +221,7 @@ def _train_step(key: PRNGKeyArray, game: Game, time: Array, learner: _Learner) -
     forced = jnp.vstack([moves.at[:, 1].set(0), jnp.where(coins < exploration, at_random, -1), moves])
     batch = boards, candidates, forced
 
-    def decide(params: PyTree, batch: PyTree) -> tuple[Array, Array, Array]:
+    def decide(params: PyTree, batch: PyTree) -> PyTree:
         embedding = agent.apply(params, game, method="embed")
         return jax.vmap(functools.partial(agent.apply, params, game, embedding, method="decide"))(*batch)
 
@@ -278,13 +278,13 @@ def nipa(
         return _train_step(jax.random.fold_in(training_key, time), game, time, learner)
 
     def run_round(index: Array, state: tuple[_Learner, Board, Array]) -> tuple[_Learner, Board, Array]:
-        learner, *best = state
+        learner, best, most = state
         learner = jax.lax.fori_loop(
             index * period, jnp.minimum(attack_steps, (index + 1) * period), step, learner
         )
         board = _play(jax.random.fold_in(play_key, index), game, learner.params)
         damage = game.damage(board)
-        return learner, *optax.tree.where(damage > best[1], [board, damage], best)
+        return learner, *optax.tree.where(damage > most, (board, damage), (best, most))
 
     params = Agent(problem.num_classes).init(init_key, game)
     replay = Replay(

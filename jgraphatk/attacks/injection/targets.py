@@ -31,10 +31,10 @@ def pick(scores: Float[Array, "n classes"], classes: Int[Array, "n"]) -> Float[A
 
 def contest(problem: Problem, scores: Float[Array, "n+m classes"]) -> Contest:
     """Reads the contest off logits or probabilities. The attack has won where the lead is negative."""
-    scores, targeted = scores[: problem.num_nodes], problem.target_class is not None
-    given = jnp.full_like(problem.labels, problem.target_class) if targeted else problem.labels
+    scores, wanted = scores[: problem.num_nodes], problem.target_class
+    given = problem.labels if wanted is None else jnp.full_like(problem.labels, wanted)
     other = jnp.where(jax.nn.one_hot(given, problem.num_classes, dtype=bool), -jnp.inf, scores).argmax(1)
-    holder, rival = (other, given) if targeted else (given, other)
+    holder, rival = (given, other) if wanted is None else (other, given)
     return Contest(holder, rival, pick(scores, holder) - pick(scores, rival))
 
 
