@@ -66,7 +66,7 @@ def injection_budget(
     if not edges:
         raise BudgetError(f"{nodes} fake nodes of the graph's mean degree get no edge; ask for more nodes")
     max_degree = min(max_degree or n, n)
-    features = nodes * graph.features.nnz // n
+    features = max(nodes, nodes * graph.features.nnz // n)  # A row without any feature would be no attack.
     return Budget.within_range(
         graph, nodes=nodes, edges=min(edges, nodes * max_degree), features=features, max_degree=max_degree
     )
