@@ -81,7 +81,8 @@ def padded_pairs(pairs: Pairs, values: Float[np.ndarray, "pairs"], num_nodes: in
     """Pairs in their given order, padded with zeros to a coarse length."""
     padding = (0, capacity(len(pairs)) - len(pairs))
     rows, columns = (np.pad(ends.astype(np.int32), padding) for ends in pairs.T)
-    return jax.device_put(EdgeList(rows, columns, np.pad(values, padding), (num_nodes, num_nodes)))
+    rows, columns, padded = jax.device_put((rows, columns, np.pad(values, padding)))
+    return EdgeList(rows, columns, padded, (num_nodes, num_nodes))
 
 
 def _negatives(rng: np.random.Generator, split: LinkSplit, size: int, devices: int) -> Negatives:

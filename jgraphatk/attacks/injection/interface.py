@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
@@ -104,8 +105,15 @@ def make_problem(
     )
     known = is_train | is_val | (is_target & {"true": True, "predicted": False}[attacker_labels])
     believed = np.where(known & (labels != UNLABELLED), labels, logits.argmax(1)).astype(np.int32)
-    classes = logits.shape[1]
-    problem = Problem(
-        victim, arrays, believed, is_target, is_train, is_val, surrogate, budget, classes, target_class
+    return Problem(
+        victim=victim,
+        graph=arrays,
+        labels=jnp.asarray(believed),
+        is_target=jnp.asarray(is_target),
+        is_train=jnp.asarray(is_train),
+        is_val=jnp.asarray(is_val),
+        surrogate=surrogate,
+        budget=budget,
+        num_classes=logits.shape[1],
+        target_class=target_class,
     )
-    return jax.device_put(problem)

@@ -47,5 +47,5 @@ def top_k_mask(scores: Float[Array, "... k"], count: int) -> Float[Array, "... k
 
 
 def by_largest(gradient: Float[Array, "... k"], axis: int | None = -1) -> Float[Array, "... k"]:
-    """A gradient scaled so that its largest entry has size 1, which frees step sizes from the loss's scale."""
+    """A gradient whose largest entry is scaled to size 1, so that step sizes suit a loss of any scale."""
     return gradient / jnp.maximum(jnp.abs(gradient).max(axis, keepdims=True), 1e-30)
