@@ -1,0 +1,1 @@
+"""What the binaries that reproduce tables and figures share."""
