@@ -60,3 +60,8 @@ class Defense:
     inference: Purifier = unchanged
     members: int = 1
     score_links: LinkScorer = plain_scores
+
+    @property
+    def retrains(self) -> bool:
+        """Whether its models differ from the undefended one."""
+        return self.training is not unchanged or self.members > 1

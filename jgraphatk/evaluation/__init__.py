@@ -2,6 +2,7 @@
 
 from jgraphatk.evaluation.backdoor import backdoor_trial
 from jgraphatk.evaluation.inject import inject_trial
-from jgraphatk.evaluation.trial import Stages, Trial
+from jgraphatk.evaluation.stages import Stages
+from jgraphatk.evaluation.trial import Trial
 
 __all__ = ["Stages", "Trial", "backdoor_trial", "inject_trial"]

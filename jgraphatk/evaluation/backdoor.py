@@ -4,12 +4,10 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
 from jgraphatk.attacks.backdoor import Backdoor, Victim, make_attacker
-from jgraphatk.defenses import Defense
 from jgraphatk.defenses.detectors import suspicion
 from jgraphatk.errors import InputError
 from jgraphatk.evaluation.activation import Activation, activate
@@ -17,7 +15,8 @@ from jgraphatk.evaluation.detection import detection_metrics
 from jgraphatk.evaluation.link_scores import LinkScores, backdoor_metrics
 from jgraphatk.evaluation.metrics import finite
 from jgraphatk.evaluation.observations import observe
-from jgraphatk.evaluation.trial import Stages, Trial, describe, environment, member_keys
+from jgraphatk.evaluation.stages import Stages
+from jgraphatk.evaluation.trial import Run, Trial
 from jgraphatk.graph import Graph, LinkSplit, check_injection, inject, poison_links, split_links, usage
 from jgraphatk.graph.pairs import Pairs
 from jgraphatk.keys import stream
@@ -36,29 +35,29 @@ def backdoor_trial(graph: Graph, config: BackdoorConfig, seed: int, stages: Stag
 
     The two share the split, the negatives, the initialisation and the defence.
     """
-    stages = stages or Stages()
-    stages.start_trial(graph, seed)
-    with jax.default_matmul_precision(config.precision):
-        key = jax.random.key(seed)
-        split = stages.run("split", {}, lambda: split_links(stream(key, "split"), graph))
-        trial = _Run(key, split, config, stages).trial()
-    record = describe(graph, config, seed, split.digest) | trial.record | stages.timings() | environment()
-    return dataclasses.replace(trial, record=record)
+    return _Run.execute(graph, config, seed, stages)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Run:
-    key: PRNGKeyArray
-    split: LinkSplit
-    config: BackdoorConfig
-    stages: Stages
+class _Run(Run[BackdoorConfig, LinkSplit, LinkPredictor, LinkScores]):
+    @staticmethod
+    def divide(key: PRNGKeyArray, graph: Graph) -> tuple[Graph, LinkSplit]:
+        split = split_links(key, graph)
+        return split.train_graph, split
+
+    def fit_one(self, key: PRNGKeyArray, graph: Graph, split: LinkSplit) -> LinkPredictor:
+        config, split = self.config, dataclasses.replace(split, train_graph=graph)
+        fresh = config.negatives == "fresh"
+        return fit_links(key, link_model(config), split, config.schedule, fresh_negatives=fresh)
+
+    def clean_scores(self, members: Members) -> LinkScores:
+        parts = self.split.test_edges, self.split.test_negatives, self.split.calibration_negatives
+        (logits,) = self.score([members], self.graph, np.concatenate(parts))
+        return LinkScores(*np.split(logits, np.cumsum([len(part) for part in parts[:2]])))
 
     def trial(self) -> Trial:
-        defense = self.config.bind("defense")()
         # The attack comes first, so that one that is refused costs no training.
-        backdoor = None if self.config.attack == NONE else self.plant(defense)
-        clean, scores = self.clean_model(defense, self.config.resolved("defense"))
-        _, undefended = self.clean_model(Defense(), {"defense": NONE})
+        backdoor = None if self.config.attack == NONE else self.plant()
+        (clean, scores), (_, undefended) = self.clean(), self.undefended.clean()
         record: dict[str, Any] = {
             "auc_clean": scores.auc,
             "ap_clean": scores.average_precision,
@@ -66,30 +65,25 @@ class _Run:
             "epochs_clean": int(clean[0].epochs),
         }
         if backdoor is None:
-            return Trial(record | usage(None), self.split.train_graph, _split_arrays(self.split), {})
+            return Trial(record | usage(None), self.graph, _split_arrays(self.split), {})
 
         poisoned = poison_links(self.split, backdoor.poison)
         victim = clean
         if backdoor.victim is not None:
             victim = [backdoor.victim]
         elif backdoor.poison.num_nodes or len(poisoned.flipped_pairs):
-            settings = self.attack_settings | self.training_settings(defense)
-            victim = self.stages.run("victim", settings, lambda: self.fit(defense, poisoned))
+            settings = self.attack_settings | self.training_settings
+            victim = self.stages.run("victim", settings, lambda: self.fit(poisoned.train_graph, poisoned))
 
         settings = self.attack_settings | self.config.resolved("activation")
         activation = self.stages.run(
             "triggers", settings, lambda: activate(self.key, self.split, backdoor, self.config.trigger_batch)
         )
-        metrics, logits = self.stages.run(
-            "test", None, lambda: self.test(defense, activation, clean, scores, victim)
-        )
+        metrics, logits = self.stages.run("test", None, lambda: self.test(activation, victim))
         detection, samples = self.stages.run("detect", settings, lambda: self.inspect(poisoned, activation))
-        record |= (
-            metrics | detection | usage(backdoor.poison) | {"poisoned_pairs": len(poisoned.flipped_pairs)}
-        )
-        return Trial(
-            record, poisoned.train_graph, _split_arrays(poisoned) | activation.arrays(), logits | samples
-        )
+        sizes = usage(backdoor.poison) | {"poisoned_pairs": len(poisoned.flipped_pairs)}
+        arrays = _split_arrays(poisoned) | activation.arrays()
+        return Trial(record | metrics | detection | sizes, poisoned.train_graph, arrays, logits | samples)
 
     @property
     def white_box(self) -> bool:
@@ -101,19 +95,15 @@ class _Run:
         settings = self.config.resolved("attack") | self.config.surrogate_settings
         return settings | (self.config.victim_settings if self.white_box else {})
 
-    def training_settings(self, defense: Defense) -> dict[str, Any]:
-        """What a trained model depends on. A defence that acts at inference alone is no part of it."""
-        return self.config.victim_settings | (self.config.resolved("defense") if _retrains(defense) else {})
-
-    def plant(self, defense: Defense) -> Backdoor:
-        config, graph, victim = self.config, self.split.train_graph, None
+    def plant(self) -> Backdoor:
+        config, graph, victim = self.config, self.graph, None
         if self.white_box:
-            if _retrains(defense):
+            if self.defense.retrains:
                 raise InputError(
                     f"--defense={config.defense} changes the training, which --access=white_box hands to "
                     "the attacker; use --access=surrogate"
                 )
-            (model_key,) = member_keys(self.key, "victim", defense)
+            (model_key,) = self.member_keys("victim")
             victim = Victim(model_key, link_model(config), config.negatives == "fresh")
 
         def work() -> Backdoor:
@@ -130,63 +120,21 @@ class _Run:
 
         return self.stages.run("attack", self.attack_settings, work)
 
-    def clean_model(self, defense: Defense, settings: dict[str, Any]) -> tuple[Members, LinkScores]:
-        def work() -> tuple[Members, LinkScores]:
-            if settings["defense"] == NONE or _retrains(defense):
-                members = self.fit(defense, self.split)
-            else:
-                members, _ = self.clean_model(Defense(), {"defense": NONE})
-            return members, self.untriggered(defense, members)
-
-        settings = settings | self.config.victim_settings
-        return self.stages.run("clean" if settings["defense"] == NONE else "defended", settings, work)
-
-    def fit(self, defense: Defense, split: LinkSplit) -> Members:
-        config = self.config
-        keys = zip(
-            member_keys(self.key, "victim", defense), member_keys(self.key, "training", defense), strict=True
-        )
-        return [
-            fit_links(
-                model_key,
-                link_model(config),
-                dataclasses.replace(split, train_graph=defense.training(graph_key, split.train_graph)),
-                config.schedule,
-                fresh_negatives=config.negatives == "fresh",
-            )
-            for model_key, graph_key in keys
-        ]
-
     def score(
-        self, defense: Defense, pipelines: Sequence[Members], graph: Graph, pairs: Pairs
+        self, pipelines: Sequence[Members], graph: Graph, pairs: Pairs
     ) -> Float[np.ndarray, "pipelines pairs"]:
-        members = zip(member_keys(self.key, "inference", defense), zip(*pipelines, strict=True), strict=True)
-        logits = [
-            defense.score_links(models, defense.inference(key, graph), pairs) for key, models in members
-        ]
-        return finite(np.mean(logits, axis=0))
+        members = zip(zip(*pipelines, strict=True), self.at_inference(graph), strict=True)
+        return finite(np.mean([self.defense.score_links(*member, pairs) for member in members], axis=0))
 
-    def untriggered(self, defense: Defense, members: Members) -> LinkScores:
-        parts = self.split.test_edges, self.split.test_negatives, self.split.calibration_negatives
-        (logits,) = self.score(defense, [members], self.split.train_graph, np.concatenate(parts))
-        return LinkScores(*np.split(logits, np.cumsum([len(part) for part in parts[:2]])))
-
-    def test(
-        self,
-        defense: Defense,
-        activation: Activation,
-        clean: Members,
-        clean_scores: LinkScores,
-        victim: Members,
-    ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    def test(self, activation: Activation, victim: Members) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The attack's figures, and a sample of the logits behind them."""
-        tested, batches, triggers = activation
+        (tested, batches, triggers), (clean, clean_scores) = activation, self.clean()
         batch_logits = [
-            self.score(defense, [clean, victim], inject(self.split.train_graph, trigger), batch)
+            self.score([clean, victim], inject(self.graph, trigger), batch)
             for trigger, batch in zip(triggers, batches, strict=True)
         ]
         clean_on, victim_on = np.concatenate(batch_logits, axis=1)[:, : tested.sum()]
-        scores = self.untriggered(defense, victim)
+        scores = self.clean_scores(victim)
         record = backdoor_metrics(clean_scores, clean_on, scores, victim_on, tested)
         record |= {"trigger_batch": batches.shape[1], "epochs_backdoored": int(victim[0].epochs)}
         logits = {
@@ -205,7 +153,7 @@ class _Run:
 
         Without a poison, that batch stands in for it.
         """
-        graph = self.split.train_graph
+        graph = self.graph
         triggered = inject(graph, activation.triggers[0])
         at_test = detection_metrics(triggered)
         record = {f"trigger_{name}": value for name, value in at_test.items()}
@@ -213,10 +161,6 @@ class _Run:
             return at_test | record, observe(graph, triggered)
         attacked = poisoned.train_graph
         return detection_metrics(attacked) | record, observe(graph, attacked, poisoned.flipped_pairs)
-
-
-def _retrains(defense: Defense) -> bool:
-    return defense.training is not Defense.training or defense.members > 1
 
 
 def _split_arrays(split: LinkSplit) -> dict[str, np.ndarray]:

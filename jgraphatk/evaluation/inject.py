@@ -1,6 +1,5 @@
 """One trial of the node-injection task."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,12 +10,12 @@ from jaxtyping import Int, PRNGKeyArray
 
 from jgraphatk import models
 from jgraphatk.attacks.injection import Problem, Victim, make_problem, random_injection
-from jgraphatk.defenses import Defense
 from jgraphatk.errors import InputError
 from jgraphatk.evaluation.detection import detection_metrics
 from jgraphatk.evaluation.metrics import finite, share, wasserstein
 from jgraphatk.evaluation.observations import observe
-from jgraphatk.evaluation.trial import Stages, Trial, describe, environment, member_keys
+from jgraphatk.evaluation.stages import Stages
+from jgraphatk.evaluation.trial import Run, Trial
 from jgraphatk.graph import (
     Graph,
     GraphArrays,
@@ -45,30 +44,26 @@ def inject_trial(graph: Graph, config: InjectConfig, seed: int, stages: Stages |
 
     The three share the split, the initialisation and the defence.
     """
-    stages = stages or Stages()
-    stages.start_trial(graph, seed)
-    with jax.default_matmul_precision(config.precision):
-        key = jax.random.key(seed)
-        split = stages.run("split", {"of": "nodes"}, lambda: split_nodes(stream(key, "split"), graph))
-        trial = _Run(key, graph, split, config, stages).trial()
-    record = describe(graph, config, seed, split.digest) | trial.record | stages.timings() | environment()
-    return dataclasses.replace(trial, record=record)
+    return _Run.execute(graph, config, seed, stages)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Run:
-    key: PRNGKeyArray
-    graph: Graph
-    split: NodeSplit
-    config: InjectConfig
-    stages: Stages
+class _Run(Run[InjectConfig, NodeSplit, Classifier, Classes]):
+    @staticmethod
+    def divide(key: PRNGKeyArray, graph: Graph) -> tuple[Graph, NodeSplit]:
+        return graph, split_nodes(key, graph)
+
+    def fit_one(self, key: PRNGKeyArray, graph: Graph, split: NodeSplit) -> Classifier:
+        return fit_nodes(
+            key, node_model(self.config, self.graph.num_classes), graph, split, self.config.schedule
+        )
+
+    def clean_scores(self, members: Members) -> Classes:
+        return self.predict(members, self.graph)
 
     def trial(self) -> Trial:
-        config, defense = self.config, self.config.bind("defense")()
         # The attack comes first, so that one that is refused costs no training.
-        injection = None if config.attack == NONE else self.attack(defense)
-        members, clean = self.clean_model(defense, config.resolved("defense"))
-        _, undefended = self.clean_model(Defense(), {"defense": NONE})
+        injection = None if self.config.attack == NONE else self.attack()
+        (members, clean), (_, undefended) = self.clean(), self.undefended.clean()
         record: dict[str, Any] = {
             "accuracy_clean": self.accuracy(clean),
             "defense_cost": self.accuracy(undefended) - self.accuracy(clean),
@@ -77,26 +72,17 @@ class _Run:
         if injection is None:
             return Trial(record, self.graph, _split_arrays(self.split), {})
 
-        attacked = self.stages.run("victim", None, lambda: self.suffer(defense, members, injection))
-        random = self.control(defense, members)
+        attacked, random = self.stages.run("victim", None, lambda: self.suffer(injection)), self.control()
         record |= {"accuracy_attacked": self.accuracy(attacked), "accuracy_random": self.accuracy(random)}
-        if config.target_class is not None:
-            record["target_class_name"] = self.graph.class_name(config.target_class)
-            outcomes = {
-                "target_success": attacked,
-                "target_success_clean": clean,
-                "target_success_random": random,
-            }
-            record |= {
-                name: share(classes[self.targets()] == config.target_class)
-                for name, classes in outcomes.items()
-            }
-        seen = self.stages.run("visibility", self.attack_settings(), lambda: self.visibility(injection))
+        targets, wanted = self.targets(), self.config.target_class
+        if wanted is not None:
+            record["target_class_name"] = self.graph.class_name(wanted)
+            for suffix, classes in (("", attacked), ("_clean", clean), ("_random", random)):
+                record[f"target_success{suffix}"] = share(classes[targets] == wanted)
+        seen = self.stages.run("visibility", self.attack_settings, lambda: self.visibility(injection))
         split = poison_nodes(self.graph, self.split, injection)[1] if self.poisoning else self.split
-        arrays = _split_arrays(split) | {"idx_target": self.targets()}
-        return Trial(
-            record | {"targets": len(self.targets())} | seen.record, seen.graph, arrays, seen.observations
-        )
+        arrays = _split_arrays(split) | {"idx_target": targets}
+        return Trial(record | {"targets": len(targets)} | seen.record, seen.graph, arrays, seen.observations)
 
     @property
     def poisoning(self) -> bool:
@@ -115,23 +101,19 @@ class _Run:
             raise InputError(
                 f"only {len(nodes):,} test nodes lie outside class {wanted}; ask for fewer targets"
             )
-        return (
-            nodes
-            if count is None
-            else np.sort(host_rng(stream(self.key, "targets")).choice(nodes, count, False))
-        )
+        rng = host_rng(stream(self.key, "targets"))
+        return nodes if count is None else np.sort(rng.choice(nodes, count, replace=False))
 
+    @property
     def problem_settings(self) -> dict[str, Any]:
-        config = self.config
-        settings = config.resolved("budget", "knowledge", "goal") | config.surrogate_settings
-        if config.access == "white_box":
-            settings |= config.victim_settings | config.resolved("defense")
-        return settings
+        settings = self.config.resolved("budget", "knowledge", "goal") | self.config.surrogate_settings
+        return settings | (self.pipeline_settings if self.config.access == "white_box" else {})
 
+    @property
     def attack_settings(self) -> dict[str, Any]:
-        return self.problem_settings() | self.config.resolved("attack")
+        return self.problem_settings | self.config.resolved("attack")
 
-    def problem(self, defense: Defense) -> Problem:
+    def problem(self) -> Problem:
         graph, config = self.graph, self.config
 
         def fit_surrogate() -> Classifier:
@@ -143,8 +125,7 @@ class _Run:
             surrogate = self.stages.run("surrogate", config.surrogate_settings, fit_surrogate)
             victim: Victim = surrogate
             if config.access == "white_box":
-                members, _ = self.clean_model(defense, config.resolved("defense"))
-                victim = jax.tree_util.Partial(_mean_logits, tuple(members))
+                victim = jax.tree_util.Partial(_mean_logits, tuple(self.clean()[0]))
             return make_problem(
                 victim,
                 graph,
@@ -156,55 +137,32 @@ class _Run:
                 target_class=config.target_class,
             )
 
-        return self.stages.run("problem", self.problem_settings(), work)
+        return self.stages.run("problem", self.problem_settings, work)
 
-    def run_attack(self, method: Callable[..., Injection], name: str, defense: Defense) -> Injection:
-        problem = self.problem(defense)
+    def run_attack(self, method: Callable[..., Injection], name: str) -> Injection:
+        problem = self.problem()
         injection = jax.device_get(method(stream(self.key, name), problem))
         check_injection(self.graph, injection, problem.budget)
         return injection
 
-    def attack(self, defense: Defense) -> Injection:
+    def attack(self) -> Injection:
         method = self.config.bind("attack")
-        return self.stages.run(
-            "attack", self.attack_settings(), lambda: self.run_attack(method, "attack", defense)
-        )
+        return self.stages.run("attack", self.attack_settings, lambda: self.run_attack(method, "attack"))
 
-    def control(self, defense: Defense, members: Members) -> Classes:
-        config = self.config
-
+    def control(self) -> Classes:
         def work() -> Classes:
-            return self.suffer(defense, members, self.run_attack(random_injection, "control", defense))
+            return self.suffer(self.run_attack(random_injection, "control"))
 
-        settings = config.resolved("budget", "goal", "threat", "defense") | config.victim_settings
+        settings = self.config.resolved("budget", "goal", "threat") | self.pipeline_settings
         return self.stages.run("control", settings, work)
 
-    def clean_model(self, defense: Defense, settings: dict[str, Any]) -> tuple[Members, Classes]:
-        def work() -> tuple[Members, Classes]:
-            members = self.fit(defense, self.graph, self.split)
-            return members, self.predict(defense, members, self.graph)
-
-        settings = settings | self.config.victim_settings
-        return self.stages.run("clean" if settings["defense"] == NONE else "defended", settings, work)
-
-    def suffer(self, defense: Defense, members: Members, injection: Injection) -> Classes:
+    def suffer(self, injection: Injection) -> Classes:
         """The pipeline's predictions on the injected graph; under poisoning, after training on it."""
         graph, split = poison_nodes(self.graph, self.split, injection)
-        return self.predict(defense, self.fit(defense, graph, split) if self.poisoning else members, graph)
+        return self.predict(self.fit(graph, split) if self.poisoning else self.clean()[0], graph)
 
-    def fit(self, defense: Defense, graph: Graph, split: NodeSplit) -> Members:
-        model = node_model(self.config, self.graph.num_classes)
-        keys = (member_keys(self.key, name, defense) for name in ("victim", "training"))
-        return [
-            fit_nodes(model_key, model, defense.training(graph_key, graph), split, self.config.schedule)
-            for model_key, graph_key in zip(*keys, strict=True)
-        ]
-
-    def predict(self, defense: Defense, members: Members, graph: Graph) -> Classes:
-        keys = member_keys(self.key, "inference", defense)
-        logits = [
-            model.logits(defense.inference(key, graph)) for key, model in zip(keys, members, strict=True)
-        ]
+    def predict(self, members: Members, graph: Graph) -> Classes:
+        logits = [model.logits(seen) for model, seen in zip(members, self.at_inference(graph), strict=True)]
         return finite(np.mean(logits, axis=0)).argmax(1)
 
     def visibility(self, injection: Injection) -> Trial:

@@ -1,9 +1,11 @@
-"""What the two tasks' trials share: their result, and stages that are timed and done once."""
+"""What the two tasks' trials share: their result, and the defended pipeline that they train."""
 
+from __future__ import annotations
+
+import abc
 import dataclasses
-import time
-from collections.abc import Callable, Hashable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import Any, Generic, TypeVar
 
 import flax
 import jax
@@ -14,11 +16,15 @@ from jaxtyping import PRNGKeyArray
 
 import jgraphatk
 from jgraphatk.defenses import Defense
-from jgraphatk.graph import Graph
+from jgraphatk.evaluation.stages import Stages
+from jgraphatk.graph import Graph, LinkSplit, NodeSplit
 from jgraphatk.keys import stream
 from jgraphatk.settings import TrialConfig
 
-Value = TypeVar("Value")
+Config = TypeVar("Config", bound=TrialConfig)
+Split = TypeVar("Split", LinkSplit, NodeSplit)
+Model = TypeVar("Model")
+Scores = TypeVar("Scores")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,71 +44,94 @@ class Trial:
     observations: dict[str, np.ndarray]
 
 
-class Stages:
-    """Runs the stages of trials, and keeps those of the latest graph and seed for the trials that follow.
+@dataclasses.dataclass(frozen=True)
+class Run(abc.ABC, Generic[Config, Split, Model, Scores]):
+    """A trial under way. A task says how to split, train and score, and what it does with the models.
 
-    A grid therefore does shared work once if it varies the graph and the seed slowest.
-
-    Args:
-      progress: called with a stage's name when it starts.
+    Attributes:
+      graph: the clean graph over which messages pass.
     """
 
-    def __init__(self, progress: Callable[[str], None] = lambda stage: None) -> None:
-        self._progress = progress
-        self._scope: Hashable = None
-        self._kept: dict[Hashable, tuple[Any, dict[str, float]]] = {}
-        self._seconds: dict[str, float] = {}
-        self._counted = (
-            0.0  # Seconds that belong to finished stages; taking them off leaves inner stages out.
-        )
+    key: PRNGKeyArray
+    graph: Graph
+    split: Split
+    config: Config
+    defense: Defense
+    stages: Stages
 
-    def start_trial(self, graph: Graph, seed: int) -> None:
-        """Resets the timings, and forgets the stages of any other graph or seed."""
-        self._seconds = {}
-        if self._scope != (graph.digest, seed):
-            self._scope, self._kept = (graph.digest, seed), {}
+    @classmethod
+    def execute(cls, graph: Graph, config: Config, seed: int, stages: Stages | None) -> Trial:
+        """The finished trial, with the columns that say which one it is and what computed it."""
+        stages = stages or Stages()
+        stages.start_trial(config.task, graph.digest, seed)
+        with jax.default_matmul_precision(config.precision):
+            key = jax.random.key(seed)
+            visible, split = stages.run("split", {}, lambda: cls.divide(stream(key, "split"), graph))
+            trial = cls(key, visible, split, config, config.bind("defense")(), stages).trial()
+        leading = {name: getattr(config, name) for name in ("dataset", "model", "attack", "defense")}
+        hashes = {"data_hash": graph.digest, "split_hash": split.digest}
+        record = leading | {"seed": seed} | config.resolved() | hashes | trial.record
+        return dataclasses.replace(trial, record=record | stages.timings() | _environment())
 
-    def run(self, name: str, settings: Mapping[str, Hashable] | None, work: Callable[[], Value]) -> Value:
-        """work(), or its earlier result under the same name and settings. None means that nothing is kept."""
-        identity = None if settings is None else (name, frozenset(settings.items()))
-        value, seconds = self._kept.get(identity) or self._timed(name, work)
-        if identity is not None:
-            self._kept[identity] = value, seconds
-        self._seconds |= seconds
-        return value
+    @staticmethod
+    @abc.abstractmethod
+    def divide(key: PRNGKeyArray, graph: Graph) -> tuple[Graph, Split]:
+        """The graph that models see, and the split."""
 
-    def timings(self) -> dict[str, float]:
-        """This trial's stages. A shared stage shows what it took when it ran, without the stages inside it."""
-        return {f"seconds_{name}": round(seconds, 4) for name, seconds in self._seconds.items()}
+    @abc.abstractmethod
+    def fit_one(self, key: PRNGKeyArray, graph: Graph, split: Split) -> Model:
+        """The victim, trained with messages over `graph`."""
 
-    def _timed(self, name: str, work: Callable[[], Value]) -> tuple[Value, dict[str, float]]:
-        self._progress(name)
-        outer, self._seconds = self._seconds, {}
-        start = time.perf_counter() - self._counted
-        value = jax.block_until_ready(work())
-        own = time.perf_counter() - self._counted - start
-        self._counted += own
-        inner, self._seconds = self._seconds, outer
-        return value, inner | {name: own}
+    @abc.abstractmethod
+    def clean_scores(self, members: Sequence[Model]) -> Scores:
+        """What the defended pipeline makes of the clean graph."""
+
+    @abc.abstractmethod
+    def trial(self) -> Trial:
+        """The attack, its controls and their figures."""
+
+    @property
+    def undefended(self) -> Run[Config, Split, Model, Scores]:
+        """The same run without its defence."""
+        return dataclasses.replace(self, defense=Defense())
+
+    @property
+    def pipeline_settings(self) -> dict[str, Any]:
+        """What the pipeline's outputs on a given graph depend on."""
+        defended = self.config.resolved("defense") if self.defense != Defense() else {}
+        return self.config.victim_settings | defended
+
+    @property
+    def training_settings(self) -> dict[str, Any]:
+        """What its models depend on. A defence that acts at inference alone is no part of that."""
+        return (self if self.defense.retrains else self.undefended).pipeline_settings
+
+    def clean(self) -> tuple[Sequence[Model], Scores]:
+        """The pipeline's models and scores without any attack."""
+        is_defended = self.defense != Defense()
+
+        def work() -> tuple[Sequence[Model], Scores]:
+            reuse = is_defended and not self.defense.retrains
+            members = self.undefended.clean()[0] if reuse else self.fit(self.graph, self.split)
+            return members, self.clean_scores(members)
+
+        return self.stages.run("defended" if is_defended else "clean", self.pipeline_settings, work)
+
+    def fit(self, graph: Graph, split: Split) -> Sequence[Model]:
+        """The defence's models, each trained on its own purified graph."""
+        keys = zip(self.member_keys("victim"), self.member_keys("training"), strict=True)
+        return [self.fit_one(key, self.defense.training(purifying, graph), split) for key, purifying in keys]
+
+    def at_inference(self, graph: Graph) -> Iterator[Graph]:
+        """The graph as each of the defence's models sees it."""
+        return (self.defense.inference(key, graph) for key in self.member_keys("inference"))
+
+    def member_keys(self, name: str) -> list[PRNGKeyArray]:
+        """A key of the named stream for each of the defence's models."""
+        return [stream(self.key, f"{name} {member}") for member in range(self.defense.members)]
 
 
-def member_keys(key: PRNGKeyArray, name: str, defense: Defense) -> list[PRNGKeyArray]:
-    """A key of the named stream for each model of a defence."""
-    return [stream(key, f"{name} {member}") for member in range(defense.members)]
-
-
-def describe(graph: Graph, config: TrialConfig, seed: int, split_digest: str) -> dict[str, Any]:
-    """The columns that say which trial a record is."""
-    leading = {name: getattr(config, name) for name in ("dataset", "model", "attack", "defense")}
-    return (
-        leading | {"seed": seed} | config.resolved() | {"data_hash": graph.digest, "split_hash": split_digest}
-    )
-
-
-def environment() -> dict[str, str]:
-    """The columns that say what computed a record."""
-    versions = {
-        f"{library.__name__}_version": library.__version__
-        for library in (jgraphatk, jax, flax, optax, np, scipy)
-    }
+def _environment() -> dict[str, str]:
+    libraries = jgraphatk, jax, flax, optax, np, scipy
+    versions = {f"{library.__name__}_version": library.__version__ for library in libraries}
     return versions | {"device": jax.devices()[0].device_kind}

@@ -90,7 +90,7 @@ class _Tiles:
 
     def _block(self, rows: np.ndarray) -> tuple[Array, Array]:
         part = self.vectors[np.resize(rows, _TILE_ROWS)]
-        block = self.sign * (part.toarray() if sp.issparse(part) else part).T
+        block = self.sign * (part if isinstance(part, np.ndarray) else part.toarray()).T
         # A padding row has the id n, so no column lies to its right.
         padded = np.pad(rows, (0, _TILE_ROWS - len(rows)), constant_values=self.size).astype(np.int32)
         return jax.device_put(padded), jax.device_put(np.ascontiguousarray(block, np.float32))

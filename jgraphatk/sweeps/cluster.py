@@ -14,7 +14,7 @@ from typing import Any
 
 import jgraphatk
 from jgraphatk.errors import InputError
-from jgraphatk.evaluation.trial import Stages
+from jgraphatk.evaluation.stages import Stages
 from jgraphatk.graph import Graph
 from jgraphatk.sweeps.execute import Batch, divide, run_job
 from jgraphatk.sweeps.jobs import Job, Outcome, Outcomes

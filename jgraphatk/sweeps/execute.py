@@ -16,7 +16,7 @@ import numpy as np
 from jgraphatk import data
 from jgraphatk.data.saving import save_graph
 from jgraphatk.errors import InputError
-from jgraphatk.evaluation.trial import Stages
+from jgraphatk.evaluation.stages import Stages
 from jgraphatk.graph import Graph
 from jgraphatk.settings import DataConfig
 from jgraphatk.sweeps.jobs import Job, Outcome, Outcomes, data_config

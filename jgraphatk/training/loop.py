@@ -72,6 +72,21 @@ def fit(key: PRNGKeyArray, objective: Objective, data: PyTree, schedule: Schedul
     return Fit(end.best, int(end.epoch), int(end.best_epoch))
 
 
+def init_key(key: PRNGKeyArray) -> PRNGKeyArray:
+    """The key of a run's first weights."""
+    return jax.random.split(bulk_key(key))[0]
+
+
+def epoch_key(key: PRNGKeyArray, epoch: Array) -> PRNGKeyArray:
+    """The key of one of a run's epochs."""
+    return jax.random.fold_in(jax.random.split(bulk_key(key))[1], epoch)
+
+
+def with_fixed_graph(data: PyTree) -> PyTree:
+    """An objective's data with the work that all epochs share done; see `Operator.fixed`."""
+    return data.replace(graph=data.graph.replace(adjacency=data.graph.adjacency.fixed()))
+
+
 def apply_training(
     model: nn.Module, variables: Variables, key: PRNGKeyArray, graph: GraphArrays, method: str = "__call__"
 ) -> tuple[Array, Float[Array, ""], Variables]:
@@ -112,8 +127,7 @@ class _Carry(NamedTuple):
 
 @functools.partial(jax.jit, static_argnames="objective")
 def _run(key: PRNGKeyArray, objective: Objective, data: PyTree, max_epochs: int, patience: int) -> _Carry:
-    init_key, step_key = jax.random.split(bulk_key(key))
-    data = data.replace(graph=data.graph.replace(adjacency=data.graph.adjacency.fixed()))
+    data = with_fixed_graph(data)
 
     def unfinished(carry: _Carry) -> Array:
         patient = (patience == 0) | (carry.epoch - carry.best_epoch <= patience)
@@ -123,13 +137,13 @@ def _run(key: PRNGKeyArray, objective: Objective, data: PyTree, max_epochs: int,
         # Validating the weights before their update lets XLA share the forward pass with the step.
         variables = carry.state.variables
         val_loss = objective.validate(variables, data)
-        state, loss = objective.step(jax.random.fold_in(step_key, carry.epoch), carry.state, data)
+        state, loss = objective.step(epoch_key(key, carry.epoch), carry.state, data)
         better = (val_loss < carry.best_loss) | (carry.epoch <= objective.warmup)
         best, best_epoch, best_loss = optax.tree.where(
             better, (variables, carry.epoch, val_loss), (carry.best, carry.best_epoch, carry.best_loss)
         )
         return _Carry(state, carry.epoch + 1, best, best_epoch, best_loss, jnp.isfinite(loss + val_loss))
 
-    state, zero = objective.init(init_key, data), jnp.int32(0)
+    state, zero = objective.init(init_key(key), data), jnp.int32(0)
     start = _Carry(state, zero, state.variables, zero, jnp.float32(jnp.inf), jnp.bool(True))
     return jax.lax.while_loop(unfinished, epoch, start)

@@ -14,11 +14,10 @@ from jgraphatk.attacks.backdoor.interface import Attacker, Victim
 from jgraphatk.errors import DivergedError
 from jgraphatk.graph import Injection, LinkSplit, poison_links
 from jgraphatk.graph.pairs import NO_PAIRS
-from jgraphatk.keys import bulk_key
 from jgraphatk.training import LinkPredictor
 from jgraphatk.training.link_data import LinkData, link_data
 from jgraphatk.training.links import LinkObjective
-from jgraphatk.training.loop import State
+from jgraphatk.training.loop import State, epoch_key, init_key, with_fixed_graph
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -69,17 +68,16 @@ def _data(key: PRNGKeyArray, attacker: Attacker, poison: Injection | None) -> Li
 
 @functools.partial(jax.jit, static_argnames="objective")
 def _init(key: PRNGKeyArray, objective: LinkObjective, data: LinkData) -> State:
-    return objective.init(jax.random.split(bulk_key(key))[0], data)
+    return objective.init(init_key(key), data)
 
 
 @functools.partial(jax.jit, static_argnames="objective")
 def _train(
     key: PRNGKeyArray, objective: LinkObjective, state: State, data: LinkData, start: int, stop: int
 ) -> tuple[State, Array]:
-    step_key = jax.random.split(bulk_key(key))[1]
-    data = data.replace(graph=data.graph.replace(adjacency=data.graph.adjacency.fixed()))
+    data = with_fixed_graph(data)
 
     def epoch(index: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
-        return objective.step(jax.random.fold_in(step_key, index), carry[0], data)
+        return objective.step(epoch_key(key, index), carry[0], data)
 
     return jax.lax.fori_loop(start, stop, epoch, (state, jnp.float32(0)))
