@@ -4,7 +4,8 @@ import numpy as np
 
 from jgraphatk import models
 from jgraphatk.attacks.injection import make_problem
-from jgraphatk.attacks.injection.nipa import Board, Replay, nipa, q_targets
+from jgraphatk.attacks.injection.nipa import Replay, nipa, q_targets
+from jgraphatk.attacks.injection.nipa_game import Board
 from jgraphatk.graph import Budget, NodeSplit, check_injection, make_graph
 from jgraphatk.training import Classifier
 
