@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax.experimental.sparse import BCSR
 from jaxtyping import Array, Float, Int
 
+_LANES = 8  # The CPU kernel takes five times as long where the width is not a multiple of this.
 _TILE_FLOATS = 2**16  # A tile's gathered rows stay in a CPU's cache.
 
 
@@ -21,8 +22,9 @@ def csr_product(
 ) -> Float[Array, "rows width"]:
     """CSR @ dense. Slots past `offsets[-1]` are ignored."""
     # JAX takes its native kernel only for an unbatched, untransposed matrix of the operand's dtype.
-    shape = (offsets.shape[0] - 1, dense.shape[0])
-    return BCSR((values.astype(dense.dtype), columns, offsets), shape=shape) @ dense
+    shape, width = (offsets.shape[0] - 1, dense.shape[0]), dense.shape[1]
+    padded = jnp.pad(dense, ((0, 0), (0, -width % _LANES)))
+    return (BCSR((values.astype(dense.dtype), columns, offsets), shape=shape) @ padded)[:, :width]
 
 
 @jax.jit
