@@ -7,6 +7,7 @@ from jgraphatk.evaluation import Stages, inject_trial
 from jgraphatk.graph import UNLABELLED
 from jgraphatk.graph.homophily import node_homophily
 from jgraphatk.settings import InjectConfig
+from jgraphatk.training import fit_nodes
 
 
 @pytest.fixture(scope="module")
@@ -45,10 +46,18 @@ def test_one_attack_serves_other_victims_and_threats(run):
         assert trial.record["accuracy_attacked"] < trial.record["accuracy_clean"]
 
 
-def test_poisoning_trains_on_the_injected_graph(run):
-    poisoned, evaded = run(threat="poisoning").record, run().record
-    assert poisoned["accuracy_clean"] == evaded["accuracy_clean"]
-    assert poisoned["accuracy_attacked"] != evaded["accuracy_attacked"]
+def test_poisoning_trains_on_the_injected_graph(run, monkeypatch):
+    evaded, sizes = run().record, []
+
+    def counted(key, model, graph, *rest):
+        sizes.append(graph.num_nodes)
+        return fit_nodes(key, model, graph, *rest)
+
+    monkeypatch.setattr("jgraphatk.evaluation.inject.fit_nodes", counted)
+    run()
+    assert sizes == []
+    assert run(threat="poisoning").record["accuracy_clean"] == evaded["accuracy_clean"]
+    assert sizes[0] == 204
 
 
 def test_white_box_attacks_each_victim_itself(run):
