@@ -15,7 +15,6 @@ from jgraphatk.graph.labels import spelling
 
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})(\.0*)?", re.ASCII)  # 007 is a name, and stays one.
 _WHOLE_BY_NUMPY = re.compile(r"-?\d\.\d{18}e\+(0\d|1[0-4])")
-_NOT_JUST_A_NUMBER = re.compile(r"(?<![\d.])0\d|E\+")
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+")
 _DIGITS = re.compile(r"-?[0-9][0-9.]*")
 _NO_ID = {"", "nan", "NaN", "N/A", "#N/A"}
@@ -31,7 +30,7 @@ def read_with_ids(
     """A table's rows, the sorted distinct ids in some of its columns, and each cell's position among them."""
     cells = " ".join(row.cells[column] for row in table.sample for column in columns)
     # Letting pandas parse numbers is several times faster, but would lose the form of ids such as 007.
-    if not re.search(r"[^\d .-]", cells) and not _NOT_JUST_A_NUMBER.search(table.start, 0, 1 << 18):
+    if not re.search(r"[^\d .-]", cells) and not any(map(_has_numeric_names, table.parts())):
         frame = table.read(as_text)
         if all(_is_whole(frame[column].to_numpy()) for column in columns):
             return frame, *number_ids(*(frame[column].to_numpy() for column in columns))
@@ -124,6 +123,16 @@ def similar_ids(ids: np.ndarray) -> list[str]:
 def _loosely(name: str) -> str:
     letters = unicodedata.normalize("NFD", spelling(name))
     return "".join(letter for letter in letters if not unicodedata.combining(letter)).lstrip("0")
+
+
+def _has_numeric_names(text: str) -> bool:
+    """Whether a text has a number such as 007 or 1.2E+15. A pattern would take longer than parsing it."""
+    codes = np.frombuffer(f"  {text}".encode(), np.uint8)
+    is_digit = codes - np.uint8(ord("0")) < 10
+    starts_number = ~is_digit[1:-2] & (codes[1:-2] != ord("."))
+    padded = np.flatnonzero(starts_number & (codes[2:-1] == ord("0")) & is_digit[3:])
+    is_exponent = (codes[padded] == ord("e")) & np.isin(codes[padded + 1], list(b"+-"))  # As in 1e-05.
+    return not is_exponent.all() or "E" in text and "E+" in text
 
 
 def _is_whole(values: np.ndarray) -> bool:

@@ -90,7 +90,7 @@ class Table:
                 warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
             ):
                 frame = pd.read_csv(
-                    self.path.absolute() if as_it_is else _Reader(self._parts()),
+                    self.path.absolute() if as_it_is else _Reader(self.parts()),
                     skiprows=self.sample[0].line - 1 if as_it_is else 0,
                     sep=r"\s+" if self.separator == layout.SPACES else self.separator,
                     header=None,
@@ -132,14 +132,14 @@ class Table:
             simple = b'"' not in above and b"\r" not in above.replace(b"\r\n", b"")
             return simple and all(content.find(mark) < 0 for mark in (b"#", b"%", b"{", b"\0"))
 
-    def _parts(self) -> Iterator[str]:
+    def parts(self) -> Iterator[str]:
         """The text from the first row of data on."""
         yield self.start[self.sample[0].offset :]
         for part in itertools.islice(text_parts(self.path), 1, None):
             yield layout.tidied(part, self.comment)
 
     def _rows(self) -> Iterator[Row]:
-        return layout.rows_of(self._parts(), self.separator, self.sample[0].line)
+        return layout.rows_of(self.parts(), self.separator, self.sample[0].line)
 
     def _refuse_ragged_rows(self) -> None:
         row = self.sample[0]

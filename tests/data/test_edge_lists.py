@@ -74,6 +74,23 @@ def test_ids_are_kept_as_written(write, text, ids):
     assert data.load(write("edges.csv", text)).node_ids.tolist() == ids
 
 
+@pytest.mark.parametrize("name", ["edges.csv", "edges.csv.gz"])
+@pytest.mark.parametrize("last", ["007,8\n", "8,007"])
+def test_a_leading_zero_is_seen_however_late_it_comes(write, name, last):
+    ids = data.load(write(name, "7,1000000000000\n" * 140_000 + last)).node_ids
+    assert ids.tolist() == ["007", "1000000000000", "7", "8"]
+
+
+def test_a_late_id_that_a_spreadsheet_rounded_is_refused(write):
+    with pytest.raises(InputError, match="line 20001.*rounded"):
+        data.load(write("edges.csv", "7,1000000000000\n" * 20_000 + "7,1.23E+12\n"))
+
+
+def test_small_weights_and_dated_comments_do_not_cost_the_fast_path(write, monkeypatch):
+    monkeypatch.delattr("jgraphatk.data.ids.group_texts")
+    assert data.load(write("edges.csv", "1,20,1e-05\n# 2020-01-05\n20,300,0.05\n")).num_nodes == 3
+
+
 def test_what_was_changed_is_noted(write):
     graph = data.load(write("edges.csv", "from,to,weight\n1,2,5\n1,2,5\n2,1,5\n2,3,5\n3,3,5\n"))
     assert graph.notes[:6] == (
