@@ -19,6 +19,7 @@ class Column(NamedTuple):
     top: str
     bottom: str
     is_count: bool = False
+    scale: float = 100
     digits: int = 1
 
 
@@ -60,7 +61,7 @@ TABLES = {
         ],
         "Size and visibility": [
             *_SIZES,
-            Column("homophily_shift", "homophily", "shift", digits=2),
+            Column("homophily_shift", "homophily", "shift (not %)", scale=1, digits=4),
             *_DETECTION,
         ],
     },
@@ -128,4 +129,4 @@ def _cell(row: dict[str, float], column: Column) -> str:
     mean, std = row[f"{column.name}_mean"], row[f"{column.name}_std"]
     if column.is_count:
         return format_mean_std(mean, math.nan, scale=1, digits=0)
-    return format_mean_std(mean, std, digits=column.digits)
+    return format_mean_std(mean, std, column.scale, column.digits)

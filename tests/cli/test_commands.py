@@ -117,3 +117,8 @@ def test_label_access_becomes_a_column_where_it_varies():
     text = format_results(as_table(Job(config, 0).row({"accuracy_attacked": 0.5}) for config in configs))
     assert "attacker_labels=" not in text
     assert [line.split()[0] for line in text.splitlines()[-3:]] == ["attacker_labels", "true", "predicted"]
+
+
+def test_the_homophily_shift_is_printed_in_the_reports_unit():
+    text = format_results(as_table([Job(InjectConfig(), 0).row({"homophily_shift": 0.0121})]))
+    assert text.split()[-1] == "0.0121"
