@@ -23,6 +23,7 @@ class Column(NamedTuple):
     digits: int = 1
 
 
+_TARGETS, _CLASS_NAME = "Targets in the chosen class", "target_class_name"
 _SIZES = [Column(f"injected_{what}", "fake", what, is_count=True) for what in ("nodes", "edges", "features")]
 _DETECTION = [Column("detect_auroc", "detection", "AUROC"), Column("detect_recall", "caught at", "1% alarms")]
 
@@ -54,7 +55,7 @@ TABLES = {
             Column("accuracy_random", "random", "injection"),
             Column("defense_cost", "defence", "cost"),
         ],
-        "Targets in the chosen class": [
+        _TARGETS: [
             Column("target_success_clean", "", "clean"),
             Column("target_success", "", "attacked"),
             Column("target_success_random", "random", "injection"),
@@ -88,11 +89,14 @@ def format_results(results: pd.DataFrame) -> str:
     heading = textwrap.fill(printable(f"{task}: {stated}"), WIDTH, subsequent_indent="  ")
     parts = [f"{heading}\nPercent, mean ± std over n seeds."]
 
+    if _CLASS_NAME in results:
+        summary["class"] = results.groupby("config_id")[_CLASS_NAME].first()
     is_defended = (results["defense"] != NONE).any()
     for title, columns in tables.items():
         shown = [column for column in columns if is_defended or column.name != "defense_cost"]
         if shown := [column for column in shown if summary[f"{column.name}_mean"].notna().any()]:
-            parts.append(f"{title}\n{_table(summary, varying, shown)}")
+            labels = varying + ["class"] * (title == _TARGETS and "class" in summary)
+            parts.append(f"{title}\n{_table(summary, labels, shown)}")
     return "\n\n".join(parts)
 
 

@@ -156,7 +156,7 @@ def _inject(study: Study, setup: Setup) -> Told:
         -1: f"The attack backfires: it {relief}.",
     }[measure.harm * change.sign]
 
-    subject = f"The share of targets put in class {settings['target_class']}" if targeted else "Test accuracy"
+    subject = f"The share of targets put in class {_target(setup)}" if targeted else "Test accuracy"
     effect = (
         f"{subject} went from {_percent(setup, measure.baseline)} on the clean graph to "
         f"{_percent(setup, measure.attacked)} under the attack: {change.in_words()}."
@@ -180,6 +180,13 @@ def _inject(study: Study, setup: Setup) -> Told:
 
 
 _FINDINGS: dict[str, Callable[[Study, Setup], Told]] = {"backdoor": _backdoor, "inject": _inject}
+
+
+def _target(setup: Setup) -> str:
+    """The target class by its name, and by its position too where the two differ."""
+    position = str(setup.settings["target_class"])
+    name = as_text(setup.target_name or position)
+    return name if name == position else f"{name} (target_class={position})"
 
 
 def _unattacked(setup: Setup, title: str, metric: str) -> Told:

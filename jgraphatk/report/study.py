@@ -52,6 +52,11 @@ class Setup:
         return bool(self.settings["attack"] != NONE)
 
     @property
+    def target_name(self) -> str | None:
+        """The data's own name for the class that a targeted attack aimed at."""
+        return next(iter(self.trials.get("target_class_name", pd.Series()).dropna()), None)
+
+    @property
     def defense_price(self) -> Paired:
         """The clean score with the defence minus that without it, which every trial measures itself."""
         cost = self.values("defense_cost")

@@ -85,8 +85,9 @@ def _backdoor(study: Study) -> Iterator[Table]:
 
 
 def _inject(study: Study) -> Iterator[Table]:
-    def beside_controls(name: str, title: str, measure: Measure) -> Table:
+    def beside_controls(name: str, title: str, measure: Measure, *leading: _Column) -> Table:
         columns = [
+            *leading,
             _spread(measure.title, "clean", measure.baseline),
             _spread(measure.title, "random", measure.control),
             _spread(measure.title, "attacked", measure.attacked),
@@ -96,7 +97,8 @@ def _inject(study: Study) -> Iterator[Table]:
         caption = f"Random is a random injection of the same budget. {_SPREAD} {_PAIRED}"
         return _table(study, name, f"{title} and its controls", caption, columns)
 
-    yield beside_controls("targets", "Targeted success", TARGETED)
+    target = _Column("", "class name", lambda setup: as_text(setup.target_name))
+    yield beside_controls("targets", "Targeted success", TARGETED, target)
     yield beside_controls("accuracy", "Test accuracy", ACCURACY)
     yield _visibility(study, _spread("Homophily shift", "Wasserstein", "homophily_shift", scale=1, digits=4))
 

@@ -122,3 +122,9 @@ def test_label_access_becomes_a_column_where_it_varies():
 def test_the_homophily_shift_is_printed_in_the_reports_unit():
     text = format_results(as_table([Job(InjectConfig(), 0).row({"homophily_shift": 0.0121})]))
     assert text.split()[-1] == "0.0121"
+
+
+def test_the_target_class_is_printed_by_its_name():
+    records = {None: {"accuracy_attacked": 0.5}, 1: {"target_success": 0.25, "target_class_name": "law"}}
+    rows = [Job(InjectConfig(target_class=target), 0).row(record) for target, record in records.items()]
+    assert format_results(as_table(rows)).splitlines()[-1].split() == ["1", "law", "1", "25.0"]

@@ -2,6 +2,7 @@ import pytest
 
 from jgraphatk.report.findings import ONE_SEED, finding
 from jgraphatk.report.study import make_study
+from jgraphatk.report.tables import tables
 from jgraphatk.settings import BackdoorConfig, InjectConfig
 from jgraphatk.sweeps import read_results
 
@@ -54,6 +55,15 @@ def test_a_targeted_attack_is_judged_by_its_targets(add, tmp_path):
     (found,) = findings(tmp_path)
     assert found.headline.startswith("The attack moves targets into the chosen class, more than")
     assert "class 2 went from 10.0% on the clean graph to 60.0%" in dict(found.facts)["Effect"]
+
+
+def test_the_target_class_goes_by_its_name(add, tmp_path):
+    rates = {"target_success": 0.6, "target_success_clean": 0.1, "target_success_random": 0.12}
+    add(tmp_path, InjectConfig(target_class=1), target_class_name="law", **rates)
+    add(tmp_path, InjectConfig())
+    assert "class law (target_class=1) went from" in dict(findings(tmp_path)[1].facts)["Effect"]
+    targets = tables(make_study(read_results(tmp_path)))[0]
+    assert [row[:4] for row in targets.rows] == [["1", "3", "0", "law"]]
 
 
 def test_a_model_that_accepts_nearly_everything_is_pointed_out(add, tmp_path):
