@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
-from jgraphatk.errors import InputError
+from jgraphatk.errors import SettingError
 from jgraphatk.graph import Graph, to_arrays
 from jgraphatk.graph.pairs import Pairs
 from jgraphatk.keys import host_rng
@@ -33,7 +33,7 @@ def edge_lots(key: PRNGKeyArray, graph: Graph) -> Int[np.ndarray, "edges"]:
 def keep_edges(graph: Graph, keep: Bool[np.ndarray, "edges"], cure: str) -> Graph:
     """The graph with the marked edges alone. If none is left, the error suggests `cure`."""
     if len(keep) and not keep.any():
-        raise InputError(f"the defence would delete every edge; {cure}")
+        raise SettingError(f"the defence would delete every edge; {cure}")
     return graph.replace(edges=graph.edges[keep])
 
 

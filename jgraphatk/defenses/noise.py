@@ -8,7 +8,7 @@ from jaxtyping import PRNGKeyArray
 
 from jgraphatk.defenses.defense import Defense
 from jgraphatk.defenses.similarity import quotient, row_lengths
-from jgraphatk.errors import InputError
+from jgraphatk.errors import SettingError
 from jgraphatk.graph import Graph
 from jgraphatk.keys import host_rng
 from jgraphatk.settings.defenses import DEFENSES
@@ -26,7 +26,7 @@ def perturb_features(key: PRNGKeyArray, graph: Graph, rate: float) -> Graph:
     """
     features = graph.features
     if (expected := rate * graph.num_nodes * graph.num_features) > MAX_NOISY_ENTRIES:
-        raise InputError(
+        raise SettingError(
             f"--defense=noise would perturb {expected:,.0f} feature entries and can hold "
             f"{MAX_NOISY_ENTRIES:,}; lower --defense_rate"
         )

@@ -8,7 +8,7 @@ from jaxtyping import PRNGKeyArray
 from jgraphatk import sparse
 from jgraphatk.defenses.defense import Defense, edge_lots
 from jgraphatk.defenses.similarity import edge_cosines, unit_rows
-from jgraphatk.errors import InputError
+from jgraphatk.errors import SettingError
 from jgraphatk.graph import Graph
 from jgraphatk.graph.pairs import unique_pairs
 from jgraphatk.settings.defenses import DEFENSES
@@ -22,9 +22,9 @@ def rewire_by_cosine(key: PRNGKeyArray, graph: Graph, rate: float) -> Graph:
     Many edges usually share the cosine 0, so the key breaks ties among them.
     """
     if graph.sides is not None:
-        raise InputError("--defense=purify would link nodes on one side of a bipartite graph; use prune")
+        raise SettingError("--defense=purify would link nodes on one side of a bipartite graph; use prune")
     if graph.num_nodes > MAX_NODES:
-        raise InputError(
+        raise SettingError(
             f"--defense=purify compares all pairs and takes at most {MAX_NODES:,} nodes, "
             f"not {graph.num_nodes:,}; use prune"
         )

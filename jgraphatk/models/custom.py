@@ -12,7 +12,7 @@ import jraph
 import numpy as np
 from jaxtyping import Array, Float
 
-from jgraphatk.errors import InputError
+from jgraphatk.errors import SettingError
 from jgraphatk.graph import GraphArrays, GraphLike, make_graph, to_arrays
 from jgraphatk.models.graphs_tuple import as_graphs_tuple
 
@@ -52,10 +52,10 @@ def own_network(definition: Any, outputs: int, *, any_width: bool = False) -> nn
     elif callable(definition):
         made = _made(definition, outputs)
         if callable(made) and not isinstance(made, nn.Module):
-            raise InputError(f"{_name(definition)} must make a flax.linen module or a pair (init, apply)")
+            raise SettingError(f"{_name(definition)} must make a flax.linen module or a pair (init, apply)")
         return own_network(made, outputs, any_width=any_width)
     else:
-        raise InputError(
+        raise SettingError(
             f"a {type(definition).__name__} is not a model; give a flax.linen module, a pair (init, apply), "
             "or a function that makes one from the number of outputs"
         )
@@ -78,7 +78,7 @@ class _OwnNetwork(nn.Module):
         rows = arrays.num_rows + self.takes_graphs_tuple
         if len(shape) != 2 or shape[0] != rows or self.outputs not in (None, shape[1]):
             found = f"the shape {shape}" if shape else f"a {type(result).__name__}"
-            raise InputError(
+            raise SettingError(
                 f"the model returned {found}; it must return {self.outputs or 'its'} outputs for each of the "
                 f"graph's {rows} rows"
             )
@@ -135,7 +135,7 @@ def _made(factory: Callable[..., Any], outputs: int) -> Any:
     named = _offered(factory, **dict.fromkeys(_OUTPUTS_NAMES, outputs))
     missing = [name for name in _required(factory) if name not in named]
     if len(missing) > (0 if named else 1):
-        raise InputError(
+        raise SettingError(
             f"{_name(factory)} needs the arguments {', '.join(missing)}; give them defaults, and call the "
             "number of outputs `outputs`"
         )

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Int
 
-from jgraphatk.errors import InputError
+from jgraphatk.errors import SettingError
 from jgraphatk.graph import GraphArrays
 from jgraphatk.sparse import DenseMatrix, Operator
 
@@ -22,7 +22,7 @@ def as_graphs_tuple(graph: GraphArrays) -> tuple[jraph.GraphsTuple, Int[Array, "
     """
     rows, width = graph.features.shape
     if rows * width > MAX_DENSE_FEATURES:
-        raise InputError(
+        raise SettingError(
             f"a GraphsTuple's features are dense, and {rows:,} × {width:,} values are past the limit of "
             f"{MAX_DENSE_FEATURES:,}; write the model against GraphArrays"
         )
@@ -68,7 +68,7 @@ def _without_gradient(weights: Array) -> Array:
 @_without_gradient.defjvp
 def _refuse_gradient(primals: Any, tangents: Any) -> NoReturn:
     # A gradient of zero would make a white-box attack fail in silence, and the model look robust.
-    raise InputError(
+    raise SettingError(
         "a model that takes a jraph.GraphsTuple has no gradient to its edges; attack it by transfer "
         "(leave out --access), or write it against GraphArrays"
     )

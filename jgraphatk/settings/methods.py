@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
-from jgraphatk.errors import InputError
+from jgraphatk.errors import SettingError
 
 NONE = "none"
 
@@ -29,7 +29,9 @@ class Method:
         try:
             return pkgutil.resolve_name(self.path)
         except (ImportError, AttributeError, ValueError) as error:
-            raise InputError(f"cannot import {self.path} ({error}); check the name and PYTHONPATH") from error
+            raise SettingError(
+                f"cannot import {self.path} ({error}); check the name and PYTHONPATH"
+            ) from error
 
 
 Table = Mapping[str, Method]

@@ -7,7 +7,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
-from jgraphatk.errors import InputError
+from jgraphatk.errors import SettingError
 
 _BY_ROWS = PartitionSpec("rows")
 
@@ -15,7 +15,9 @@ _BY_ROWS = PartitionSpec("rows")
 def row_mesh(devices: int) -> Mesh | None:
     """A mesh over the first `devices` devices, or None for one."""
     if devices > jax.device_count():
-        raise InputError(f"{devices} devices were asked for and JAX sees {jax.device_count()}; ask for fewer")
+        raise SettingError(
+            f"{devices} devices were asked for and JAX sees {jax.device_count()}; ask for fewer"
+        )
     return Mesh(np.array(jax.devices()[:devices]), ("rows",)) if devices > 1 else None
 
 

@@ -14,9 +14,8 @@ from typing import Any
 
 import jgraphatk
 from jgraphatk.errors import InputError
-from jgraphatk.evaluation.stages import Stages
 from jgraphatk.graph import Graph
-from jgraphatk.sweeps.execute import Batch, divide, run_job
+from jgraphatk.sweeps.execute import Batch, Runner, divide
 from jgraphatk.sweeps.jobs import Job, Outcome, Outcomes
 from jgraphatk.sweeps.sources import hash_code, user_modules
 from jgraphatk.sweeps.workers import WORKER_DIED
@@ -127,7 +126,7 @@ def _run_job(job: Job, sweep_id: str, graph: Graph) -> Outcome:
     if (job.version, job.code_hash) != (jgraphatk.__version__, _imported_code(user_modules(job.config))):
         cause = "a Dask worker has another version of jgraphatk or of your code; update it and restart it"
         return Outcome(job, error=cause)
-    return run_job(graph, job, _stages_by_thread(sweep_id)[threading.get_ident()])
+    return _runners_by_thread(sweep_id)[threading.get_ident()].run(graph, job)
 
 
 # Python imports a module once, so a worker goes on running the code that it first saw.
@@ -135,5 +134,5 @@ _imported_code = functools.cache(hash_code)
 
 
 @functools.lru_cache(maxsize=1)
-def _stages_by_thread(sweep_id: str) -> dict[int, Stages]:
-    return collections.defaultdict(Stages)
+def _runners_by_thread(sweep_id: str) -> dict[int, Runner]:
+    return collections.defaultdict(Runner)

@@ -7,7 +7,7 @@ import functools
 import io
 import itertools
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from jgraphatk import data
 from jgraphatk.data.saving import save_graph
-from jgraphatk.errors import InputError
+from jgraphatk.errors import InputError, SettingError
 from jgraphatk.evaluation.stages import Stages
 from jgraphatk.graph import Graph
 from jgraphatk.settings import DataConfig
@@ -55,30 +55,48 @@ def divide(batches: Sequence[Batch], workers: int) -> list[Batch]:
     ]
 
 
-def run_here(batches: Sequence[Batch], stage: Callable[[str], None]) -> Outcomes:
+def run_here(batches: Iterable[Batch], stage: Callable[[str], None]) -> Outcomes:
     """Runs the jobs one after another in this process."""
-    stages = Stages(stage)
+    runner = Runner(Stages(stage))
     for graph, jobs in batches:
         for job in jobs:
-            yield run_job(graph, job, stages)
+            yield runner.run(graph, job)
 
 
-def run_job(graph: Graph, job: Job, stages: Stages) -> Outcome:
-    """Runs a trial. Whatever goes wrong in it becomes the outcome's error."""
-    try:
-        trial = job.config.run.load()(graph, job.config, job.seed, stages)
-        observations, saved = io.BytesIO(), io.BytesIO()
-        np.savez_compressed(observations, **trial.observations)
-        if job.save_graph:
-            save_graph(saved, trial.graph, trial.arrays)
-        record = {name: _plain(value) for name, value in trial.record.items()}
-        record["data_notes"] = "; ".join(graph.notes)
-        return Outcome(job, record, observations=observations.getvalue(), graph=saved.getvalue())
-    except InputError as error:
-        return Outcome(job, error=" ".join(str(error).split()))
-    except Exception as error:
-        first_line = str(error).strip().partition("\n")[0]
-        return Outcome(job, error=f"{type(error).__name__}: {first_line}", traceback=traceback.format_exc())
+@dataclasses.dataclass(frozen=True)
+class Runner:
+    """Runs jobs in turn, and keeps what spares later ones work: shared stages, and refusals by config."""
+
+    stages: Stages = dataclasses.field(default_factory=Stages)
+    refusals: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    def run(self, graph: Graph, job: Job) -> Outcome:
+        """Runs a trial. Whatever goes wrong in it becomes the outcome's error."""
+        if cause := self.refusals.get(job.config_id):
+            return Outcome(job, error=cause)
+        try:
+            return _finish(graph, job, self.stages)
+        except InputError as error:
+            cause = " ".join(str(error).split())
+            if isinstance(error, SettingError):
+                self.refusals[job.config_id] = cause
+            return Outcome(job, error=cause)
+        except Exception as error:
+            first_line = str(error).strip().partition("\n")[0]
+            return Outcome(
+                job, error=f"{type(error).__name__}: {first_line}", traceback=traceback.format_exc()
+            )
+
+
+def _finish(graph: Graph, job: Job, stages: Stages) -> Outcome:
+    trial = job.config.run.load()(graph, job.config, job.seed, stages)
+    observations, saved = io.BytesIO(), io.BytesIO()
+    np.savez_compressed(observations, **trial.observations)
+    if job.save_graph:
+        save_graph(saved, trial.graph, trial.arrays)
+    record = {name: _plain(value) for name, value in trial.record.items()}
+    record["data_notes"] = "; ".join(graph.notes)
+    return Outcome(job, record, observations=observations.getvalue(), graph=saved.getvalue())
 
 
 def _plain(value: Any) -> Any:

@@ -86,9 +86,8 @@ def _serve(pipe: Connection, index: int) -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     devices = jax.local_devices()
     with jax.default_device(devices[index % len(devices)]), contextlib.suppress(EOFError, OSError):
-        while True:
-            for outcome in run_here([pipe.recv()], lambda stage: None):
-                pipe.send(outcome)
+        for outcome in run_here(iter(pipe.recv, None), lambda stage: None):
+            pipe.send(outcome)
 
 
 def _end_with_parent() -> None:

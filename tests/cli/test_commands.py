@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pytest
 
 from jgraphatk import data
 from jgraphatk.cli.tables import TABLES, format_results
+from jgraphatk.evaluation import inject
 from jgraphatk.settings import BackdoorConfig, InjectConfig
 from jgraphatk.sweeps.jobs import Job
 from jgraphatk.sweeps.store import as_table
@@ -69,6 +71,20 @@ def test_inject_states_its_label_access_and_a_failed_trial_sets_the_status(run):
     assert "attacker_labels=true" in output and "failed" in output
     for name in ("accuracy_clean", "accuracy_attacked", "accuracy_random"):
         assert f"{100 * finished[name]:.1f}" in output
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--defense=prune --similarity_threshold=1", "delete every edge"),
+        ("--target_class=3", "does not exist"),
+    ],
+)
+def test_a_mistake_that_fails_every_seed_costs_one_training(run, monkeypatch, flags, cause):
+    monkeypatch.setattr(inject, "fit_nodes", fit := mock.Mock(wraps=inject.fit_nodes))
+    status, _, errors = run(f"inject {TINY} --attack=random --node_ratio=0.05 {flags}")
+    assert (status, fit.call_count, errors.count(cause)) == (1, 1, 1)
+    assert "10 of 10 trials failed" in errors
 
 
 def test_a_users_module_is_found_in_the_current_folder(run, tmp_path):

@@ -43,6 +43,16 @@ def test_graphs_asked_for_later_are_made_once_and_the_rows_stay(configs, notes, 
         assert np.load(path)["idx_test"].tolist() == [0]
 
 
+@pytest.mark.parametrize("workers", [None, 1])
+def test_settings_that_no_seed_could_help_are_tried_once(configs, notes, out, workers):
+    (notes / "misfit-gae-0").touch()
+    (notes / "refuse-vgae-0").touch()
+    errors = sweep(configs, out=out, seeds=3, workers=workers)["error"]
+    assert names(notes) == ["gae-0", "vgae-0", "vgae-1", "vgae-2"]
+    assert list(errors[::2]) == ["the defence does not fit; use another"] * 3
+    assert list(errors[1::2]) == ["the budget is zero; raise it", "", ""]
+
+
 def test_a_failure_is_recorded_while_the_rest_go_on_and_is_tried_again(configs, notes, out):
     triggers = [notes / "crash-gae-0", notes / "refuse-vgae-1"]
     for trigger in triggers:

@@ -9,7 +9,7 @@ import time
 import zlib
 from pathlib import Path
 
-from jgraphatk.errors import InputError
+from jgraphatk.errors import InputError, SettingError
 from jgraphatk.settings import BackdoorConfig
 from jgraphatk.settings.config import setting
 from jgraphatk.settings.methods import Method
@@ -37,6 +37,8 @@ def toy_trial(graph, config, seed, stages):
         log.write(f"{name} {os.getpid()}\n")
     if (notes / f"refuse-{name}").exists():
         raise InputError("the budget is zero; raise it")
+    if (notes / f"misfit-{name}").exists():
+        raise SettingError("the defence does not fit; use another")
     if (notes / f"crash-{name}").exists():
         raise ZeroDivisionError("a bug\nwith details")
     if (notes / f"die-{name}").exists():

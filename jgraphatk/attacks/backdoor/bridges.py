@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from jaxtyping import Array, Float
 
 from jgraphatk.attacks.backdoor.rows import within_range
-from jgraphatk.errors import InputError
+from jgraphatk.errors import SettingError
 from jgraphatk.graph import Graph, Injection
 from jgraphatk.graph.pairs import Pairs, pair_matrix
 
@@ -13,7 +13,7 @@ from jgraphatk.graph.pairs import Pairs, pair_matrix
 def refuse_bipartite(graph: Graph) -> None:
     """Raises for a bipartite graph, where no node can be a neighbour of both ends of a possible link."""
     if graph.sides is not None:
-        raise InputError(
+        raise SettingError(
             "this trigger joins one new node to both ends of a pair, which a bipartite graph cannot have; "
             "use --attack=link_backdoor, erb or gta, or --bipartite=no if such links can exist"
         )

@@ -13,7 +13,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
-from jgraphatk.errors import InputError
+from jgraphatk.errors import InputError, SettingError
 from jgraphatk.graph import UNLABELLED, Budget, Graph, GraphArrays, GraphLike, NodeSplit, to_arrays
 from jgraphatk.training import Classifier
 
@@ -95,7 +95,7 @@ def make_problem(
     arrays = to_arrays(graph)
     logits = np.asarray(victim(arrays))
     if target_class is not None and not 0 <= target_class < logits.shape[1]:
-        raise InputError(
+        raise SettingError(
             f"--target_class={target_class} does not exist; classes run to {logits.shape[1] - 1}"
         )
 
