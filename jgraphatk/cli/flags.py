@@ -64,6 +64,8 @@ def _value(config_type: type[Config], name: str, text: str) -> Any:
     kind = config_type.type_of(name)
     if not text:
         raise InputError(f"--{name} has an empty value; give one, or leave the flag out")
+    if text.startswith("~") and os.path.expanduser(text) == text:  # noqa: PTH111
+        raise InputError(f"--{name}={text} names no user's home folder; start with ~/ for yours, or with ./~")
     if kind not in _PARSERS:
         return text
     if text == "none" and getattr(config_type, name) is None:

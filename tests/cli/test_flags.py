@@ -65,6 +65,8 @@ def test_the_command_line_overrides_a_flag_file(tmp_path):
         ("backdoor --dataset=absent.npz", "absent.npz"),
         ("inject --dataset=synthetic,coraa", "coraa"),
         ("inject --model=absent:Net", "cannot find the module absent"),
+        ("inject --out=~my_results", "home folder"),
+        ("info --dataset=~my_data/edges.csv", "home folder"),
         ("info --seeds=2", "Unknown command line flag 'seeds'"),
         ("report --out=absent", "holds no trials"),
     ],
