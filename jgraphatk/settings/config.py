@@ -87,7 +87,7 @@ class Config:
             words = list(described.methods or described.choices)
             if words and value not in words and not (described.methods and is_import_path(value)):
                 hint = "".join(
-                    f" (did you mean {word}?)" for word in difflib.get_close_matches(value, words, 1)
+                    f" (did you mean {word}?)" for word in difflib.get_close_matches(value.lower(), words, 1)
                 )
                 raise InputError(f"--{name}={value} is unknown{hint}; choose from {', '.join(words)}")
         elif isinstance(value, int | float) and not (
