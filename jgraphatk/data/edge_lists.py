@@ -19,6 +19,7 @@ from jgraphatk.settings import DataConfig
 _SOURCE_NAMES = r"(source|src|from|head)( ?node)?( ?id)?|(node|id) ?[1a]"
 _TARGET_NAMES = r"(target|tgt|dst|dest|destination|to|tail)( ?node)?( ?id)?|(node|id) ?[2b]"
 _NOT_AN_END = r"|unnamed 0|id|index|edge( ?id)?|weight|time(stamp)?|date|type|" + SPLIT_NAMES
+_NODE_KEY, _NODE_LABEL = r"(node|vertex)( ?id)?|id", r"labels?|class"
 _ACTORS = re.compile(r"(user|customer|author|person|member|reviewer|student|actor|drug)s? ?(id|idx)?")
 _THINGS = re.compile(
     r"(item|product|movie|book|paper|song|track|artist|business|course|disease)s? ?(id|idx)?"
@@ -95,6 +96,11 @@ def _end_columns(table: Table, source: str | None, target: str | None) -> list[i
     ]
     if ends[0] and ends[0] == ends[1]:
         raise InputError(f"{table.path}: both ends are column {table.title(ends[0][0])}; name two columns")
+    if not any(ends) and table.named(_NODE_KEY) and table.named(_NODE_LABEL):
+        raise InputError(
+            f"{table.path} has ids and labels, like a node table; give it as --features or --labels and the "
+            "edges as --dataset, or name its ends with --source_column and --target_column"
+        )
     unlikely = table.named(_NOT_AN_END) if table.width > 2 else []
     free = sorted(
         set(range(table.width)) - {*ends[0], *ends[1]}, key=lambda column: (column in unlikely, column)

@@ -213,3 +213,10 @@ def test_numbering_agrees_with_numpy(seed, top, signed):
         expected, inverse = np.unique(given, return_inverse=True)
         distinct, positions = number_ids(*given.T)
         assert np.array_equal(distinct, expected) and np.array_equal(positions, inverse)
+
+
+@pytest.mark.parametrize("text", ["id,age,label\n1,31,art\n2,45,law\n", "Node ID,Class\n5,0\n6,1\n"])
+def test_a_node_table_is_not_taken_for_edges_unless_its_ends_are_named(write, text):
+    with pytest.raises(InputError, match="like a node table"):
+        data.load(write("nodes.csv", text))
+    assert len(data.load(write("nodes.csv", text), source_column=1, target_column=2).edges) == 2
