@@ -30,9 +30,10 @@ def read_with_ids(
     """A table's rows, the sorted distinct ids in some of its columns, and each cell's position among them."""
     cells = " ".join(row.cells[column] for row in table.sample for column in columns)
     # Letting pandas parse numbers is several times faster, but would lose the form of ids such as 007.
-    if not re.search(r"[^\d .-]", cells) and not any(map(_has_numeric_names, table.parts())):
+    if not re.search(r"[^\d .-]", cells):
         frame = table.read(as_text)
-        if all(_is_whole(frame[column].to_numpy()) for column in columns):
+        is_whole = all(_is_whole(frame[column].to_numpy()) for column in columns)
+        if is_whole and not table.holds(_has_numeric_names):
             return frame, *number_ids(*(frame[column].to_numpy() for column in columns))
     frame = table.read([*columns, *as_text])
     distinct, positions = group_texts(*(frame[column].to_numpy(object) for column in columns))
@@ -125,14 +126,15 @@ def _loosely(name: str) -> str:
     return "".join(letter for letter in letters if not unicodedata.combining(letter)).lstrip("0")
 
 
-def _has_numeric_names(text: str) -> bool:
-    """Whether a text has a number such as 007 or 1.2E+15. A pattern would take longer than parsing it."""
-    codes = np.frombuffer(f"  {text}".encode(), np.uint8)
-    is_digit = codes - np.uint8(ord("0")) < 10
-    starts_number = ~is_digit[1:-2] & (codes[1:-2] != ord("."))
-    padded = np.flatnonzero(starts_number & (codes[2:-1] == ord("0")) & is_digit[3:])
-    is_exponent = (codes[padded] == ord("e")) & np.isin(codes[padded + 1], list(b"+-"))  # As in 1e-05.
-    return not is_exponent.all() or "E" in text and "E+" in text
+def _has_numeric_names(lines: bytes) -> bool:
+    """Whether lines have a number such as 007 or 1.2E+15. A pattern would take longer than parsing them."""
+    codes = np.frombuffer(b"  " + lines, np.uint8)
+    in_number = codes - np.uint8(ord(".")) <= ord("9") - ord(".")  # A point, a slash or a digit.
+    padded = np.flatnonzero(
+        (codes[2:-1] == ord("0")) & ~in_number[1:-2] & (codes[3:] - np.uint8(ord("0")) < 10)
+    )
+    is_exponent = (codes[padded] == ord("e")) & (codes[padded + 1] == ord("-"))  # As in a weight of 1e-05.
+    return not is_exponent.all() or b"E" in lines and b"E+" in lines
 
 
 def _is_whole(values: np.ndarray) -> bool:

@@ -9,15 +9,17 @@ import itertools
 import mmap
 import re
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 import pandas as pd
 
 from jgraphatk.data import layout
-from jgraphatk.data.files import is_compressed, reading, text_parts
+from jgraphatk.data.files import is_compressed, open_file, reading, text_parts
 from jgraphatk.data.layout import Row, plain
 from jgraphatk.errors import InputError
+
+_BYTES_IN_CACHE = 1 << 16
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -90,7 +92,7 @@ class Table:
                 warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
             ):
                 frame = pd.read_csv(
-                    self.path.absolute() if as_it_is else _Reader(self.parts()),
+                    self.path.absolute() if as_it_is else _Reader(self._parts()),
                     skiprows=self.sample[0].line - 1 if as_it_is else 0,
                     sep=r"\s+" if self.separator == layout.SPACES else self.separator,
                     header=None,
@@ -115,6 +117,16 @@ class Table:
                 raise InputError(f"{self.place(row)}: the header is repeated; remove the line")
         return frame
 
+    def holds(self, is_found: Callable[[bytes], bool]) -> bool:
+        """Whether a test passes on some run of lines, comments aside."""
+        with reading(self.path), open_file(self.path, "rb") as file:
+            while lines := file.read(_BYTES_IN_CACHE) + file.readline():
+                if is_found(lines):
+                    text = lines.decode("utf-8-sig", "replace").replace("\r", "\n")
+                    if is_found(layout.tidied(text, self.comment).encode()):
+                        return True
+        return False
+
     def place(self, row: int, column: int | None = None) -> str:
         """The file, line and column of a cell, for a message."""
         try:
@@ -132,14 +144,14 @@ class Table:
             simple = b'"' not in above and b"\r" not in above.replace(b"\r\n", b"")
             return simple and all(content.find(mark) < 0 for mark in (b"#", b"%", b"{", b"\0"))
 
-    def parts(self) -> Iterator[str]:
+    def _parts(self) -> Iterator[str]:
         """The text from the first row of data on."""
         yield self.start[self.sample[0].offset :]
         for part in itertools.islice(text_parts(self.path), 1, None):
             yield layout.tidied(part, self.comment)
 
     def _rows(self) -> Iterator[Row]:
-        return layout.rows_of(self.parts(), self.separator, self.sample[0].line)
+        return layout.rows_of(self._parts(), self.separator, self.sample[0].line)
 
     def _refuse_ragged_rows(self) -> None:
         row = self.sample[0]
