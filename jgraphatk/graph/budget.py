@@ -84,6 +84,10 @@ def dense_budget(graph: Graph, budget: Budget, low: float | None = None, high: f
 def trial_budget(graph: Graph, config: InjectConfig) -> Budget:
     """What every attack of an injection trial, and its control, may use."""
     nodes = config.fake_nodes or share_of(config.node_ratio, graph.num_nodes, "node_ratio", "nodes")
+    if nodes > graph.num_nodes:  # The limit of --node_ratio.
+        raise BudgetError(
+            f"--fake_nodes={nodes} exceeds the graph's {graph.num_nodes:,} nodes; ask for fewer"
+        )
     budget = injection_budget(graph, nodes, config.max_fake_degree, config.edges_per_fake)
     if config.feature_budget == "dense":
         return dense_budget(graph, budget, config.feature_low, config.feature_high)

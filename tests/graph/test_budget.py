@@ -138,3 +138,9 @@ def test_zeros_count_as_values_in_a_box_that_excludes_them():
 def test_an_impossible_budget_is_refused(settings, fault):
     with pytest.raises(InputError, match=fault):
         trial_budget(GRAPH, InjectConfig(fake_nodes=2, **settings))
+
+
+def test_fake_nodes_may_not_outnumber_the_real_ones():
+    assert trial_budget(GRAPH, InjectConfig(fake_nodes=4)).nodes == 4
+    with pytest.raises(BudgetError, match="--fake_nodes=5 exceeds the graph's 4 nodes"):
+        trial_budget(GRAPH, InjectConfig(fake_nodes=5))
