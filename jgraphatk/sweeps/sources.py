@@ -49,7 +49,8 @@ def hash_code(modules: Iterable[str]) -> str:
 def _locations(module: str) -> list[Path]:
     if not module.isidentifier() or module == "__main__" or not (spec := importlib.util.find_spec(module)):
         raise InputError(
-            f"cannot find the module {module}; name a .py file of the current folder or PYTHONPATH"
+            f"cannot find the module {module or 'by a path'}; write my_file:Name for my_file.py in the "
+            "current folder or on PYTHONPATH"
         )
     own_file = [spec.origin] if spec.has_location and spec.origin else []
     return [Path(place) for place in spec.submodule_search_locations or own_file]

@@ -68,6 +68,7 @@ def test_the_command_line_overrides_a_flag_file(tmp_path):
         ("inject --out=~my_results", "home folder"),
         ("info --dataset=~my_data/edges.csv", "home folder"),
         ("inject --model=GCN", "did you mean gcn?"),
+        ("inject --model=./nets.py:Net", "by a path; write my_file:Name"),
         ("info --seeds=2", "Unknown command line flag 'seeds'"),
         ("report --out=absent", "holds no trials"),
     ],
