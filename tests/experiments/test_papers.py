@@ -1,0 +1,58 @@
+"""The binaries that reproduce the papers, in miniature, and the rows that they recorded."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from experiments import arena, hgb, imgia
+from experiments.papers import rows
+from experiments.papers.exhibits import Exhibit, Scope
+from experiments.papers.layout import lay_out
+from jgraphatk.cli import flags
+from jgraphatk.settings import TASKS, BackdoorConfig
+from jgraphatk.sweeps import grid
+
+ROOT = Path(__file__).parents[2]
+BINARIES = {"hgb": hgb, "imgia": imgia, "arena": arena}
+
+
+@pytest.mark.parametrize("name", BINARIES)
+def test_every_exhibit_is_made_in_miniature(name, tmp_path):
+    command = [sys.executable, "-m", f"experiments.{name}", "--quick", f"--out={tmp_path}"]
+    subprocess.run(command, cwd=ROOT, check=True)
+    sections = (tmp_path / f"{name}.md").read_text(encoding="utf-8").split("\n## ")[1:]
+    assert len(sections) == len(BINARIES[name].EXHIBITS)
+    for section in sections:
+        images = re.findall(r"\]\((.+\.png)\)", section)
+        assert images or re.search(r"\| -?\d+\.\d+", section), section
+        assert all((tmp_path / image).exists() for image in images)
+
+
+def test_a_table_by_hand(tmp_path):
+    exhibit = Exhibit(
+        "t", "", BackdoorConfig, [{"dataset": ["cora", "cs"]}], ["model"], ["dataset"], {"": "auc_clean"}
+    )
+    trials = pd.DataFrame({"command": "backdoor --dataset=cora", "auc_clean": [0.9, 0.92, 0.94]})
+    assert (
+        lay_out(exhibit, Scope(tmp_path), trials, "t").splitlines()[2]
+        == "| gae | 3 | 92.0 ± 2.0 (90.3) | – (92.4) |"
+    )
+
+
+def test_each_recorded_command_means_the_same_settings_today():
+    for command in {*rows.recorded()["command"], *(command for command, _ in rows.reported())}:
+        task, *arguments = command.split()
+        [config] = grid(TASKS[task], **flags.axes(TASKS[task], flags.parse(task, [TASKS[task]], arguments)))
+        assert rows.command(task, config.resolved()) == command
+
+
+@pytest.mark.parametrize("name", BINARIES)
+def test_the_docs_tables_are_those_of_the_recorded_rows(name, tmp_path):
+    page, trials = (ROOT / "docs" / "results" / f"{name}.md").read_text(encoding="utf-8"), rows.recorded()
+    for exhibit in BINARIES[name].EXHIBITS:
+        if isinstance(exhibit, Exhibit) and not exhibit.drawn:
+            assert lay_out(exhibit, Scope(tmp_path), trials, "") in page, exhibit.name
