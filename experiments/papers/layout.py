@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from experiments.papers.exhibits import Exhibit, Scope
 from experiments.papers.rows import command, reported
-from jgraphatk.report.figures.drawing import SERIES, STYLE, Plot, plot
+from jgraphatk.report.figures.drawing import SERIES, STYLE, Plot, plot, widened
 from jgraphatk.sweeps import format_mean_std
 
 _PANEL_INCHES = (3.2, 2.5)
@@ -109,5 +109,7 @@ class _Curves:
         if not numeric:
             slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if len(self.places) > 4 else {}
             axes.set_xticks(range(len(self.places)), self.places, **slant)
+            axes.set_xlim(-0.5, len(self.places) - 0.5)
+        axes.set_ylim(widened(*axes.get_ylim()))
         axes.set(title=cells[0].column, xlabel=self.axis, ylabel=f"{self.units[cells[0].metric]} (%)")
         axes.grid(axis="y")

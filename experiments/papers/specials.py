@@ -58,7 +58,7 @@ def bridge_embeddings(dataset: str, stem: str, scope: Scope) -> str:
     poisoned = poison_links(split, poison)
     embeddings = sp.csr_array(fit_links(victim_key, models.gae(), poisoned).embed(poisoned.train_graph))
     arrays = observe(split.train_graph, poisoned.train_graph.replace(features=embeddings))
-    title = f"Embeddings of a backdoored GAE on {scope.dataset(dataset)}"
+    title = f"Embeddings of a backdoored GAE, {scope.dataset(dataset)}"
     with matplotlib.style.context(STYLE, after_reset=True):
         return picture(plot(stem, title, "", [Sample(title, arrays)], draw_tsne, (5, 4.2)), scope.out / stem)
 

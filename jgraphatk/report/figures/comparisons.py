@@ -10,13 +10,22 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from jgraphatk.report.figures.drawing import ATTACKED, BASELINE, CONTROL, INK, SERIES, Plot, label, plot
+from jgraphatk.report.figures.drawing import (
+    ATTACKED,
+    BASELINE,
+    CONTROL,
+    INK,
+    SERIES,
+    Plot,
+    label,
+    plot,
+    widened,
+)
 from jgraphatk.report.study import Setup, Study, as_text
 from jgraphatk.report.tasks import AUC, REPORTED, Measure
 from jgraphatk.sweeps import format_mean_std
 
 _MARKERS = "osD^vP"
-_LEAST_RANGE = 5.0  # Points. A narrower scale would make noise look like an effect.
 _WIDTH = 3.2
 
 
@@ -122,7 +131,7 @@ def _curve(
             axes.plot([], label=REPORTED[study.task].roles[role], **style(None, role))
     only = f"{panel.setups[0].describe(series)}: " if len(lines) == 1 and series else ""
     axes.set(title=only + panel.title, xlabel=axis[0], ylabel=f"{panel.measure.title} (%)")
-    axes.set_ylim(_widened(*axes.get_ylim()))
+    axes.set_ylim(widened(*axes.get_ylim()))
     axes.grid(axis="y")
 
 
@@ -180,7 +189,7 @@ def _grid(attack: list[str], defense: list[str], axes: Axes, panel: _Panel) -> N
         controls = " / ".join(f"{100 * setup.mean(metric):.1f}" for metric in measure.columns[1:])
         axes.text(column, row, figure, ha="center", va="bottom", weight="bold", size=7.5)
         axes.text(column, row + 0.08, controls, ha="center", va="top", size=7)
-    low, high = _widened(np.nanmin(harm), np.nanmax(harm))
+    low, high = widened(np.nanmin(harm), np.nanmax(harm))
     edges = np.arange(len(columns) + 1) - 0.5, np.arange(len(rows) + 1) - 0.5
     # The darker half of the colour map is left unused, so that black text stays legible.
     axes.pcolormesh(*edges, harm, cmap="Oranges", vmin=low, vmax=2 * high - low, ec="white")
@@ -189,8 +198,3 @@ def _grid(attack: list[str], defense: list[str], axes: Axes, panel: _Panel) -> N
     axes.set(title=f"{measure.title}: {panel.title}", xlabel="defence", frame_on=False)
     axes.tick_params(length=0)
     axes.invert_yaxis()
-
-
-def _widened(low: float, high: float) -> tuple[float, float]:
-    margin = max(0.0, _LEAST_RANGE - (high - low)) / 2
-    return low - margin, high + margin

@@ -47,6 +47,7 @@ STYLE: dict[Any, Any] = {
     "svg.hashsalt": "jgraphatk",
 }
 
+_LEAST_RANGE = 5.0  # Points. A narrower scale would make noise look like an effect.
 _MAX_PANELS = 24
 _WIDEST = 10.0  # Inches.
 _MARGIN = 0.55  # What the labels of the y axis take from the width of a title.
@@ -107,6 +108,12 @@ def label(text: object, length: int = 36) -> str:
     font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
     shown = (char if font.get_char_index(ord(char)) else code_point(char) for char in printable(text))
     return shorten("".join(shown), length)
+
+
+def widened(low: float, high: float) -> tuple[float, float]:
+    """A range of percentages, made at least five points wide."""
+    margin = max(0.0, _LEAST_RANGE - (high - low)) / 2
+    return low - margin, high + margin
 
 
 def _export(figure: Figure, kind: str, **metadata: None) -> bytes:
