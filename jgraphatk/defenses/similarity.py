@@ -40,7 +40,7 @@ def edge_cosines(graph: Graph) -> Float[np.ndarray, "edges"]:
 def edge_jaccards(graph: Graph) -> Float[np.ndarray, "edges"]:
     """|x_u ∩ x_v| / |x_u ∪ x_v| over the non-zero features, and 0 where the union is empty."""
     shared = _row_dots(abs(graph.features.sign()), graph.edges)
-    return quotient(shared, np.diff(graph.features.indptr)[graph.edges].sum(1) - shared)
+    return quotient(shared, graph.feature_counts[graph.edges].sum(1) - shared)
 
 
 def _row_dots(matrix: sp.csr_array, pairs: Pairs) -> Float[np.ndarray, "pairs"]:

@@ -79,6 +79,11 @@ class Graph:
     def degrees(self) -> Int[np.ndarray, "n"]:
         return np.bincount(self.edges.ravel(), minlength=self.num_nodes)
 
+    @property
+    def feature_counts(self) -> Int[np.ndarray, "n"]:
+        """How many non-zero features each node has."""
+        return np.diff(self.features.indptr)
+
     @functools.cached_property
     def has_binary_features(self) -> bool:
         return bool((self.features.data == 1).all())

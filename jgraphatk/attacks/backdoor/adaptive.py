@@ -118,14 +118,14 @@ class _Builder:
         """The feature counts of random real nodes. The harder a pair is to sway, the more it gets."""
         logits, _ = self.slopes(graph, pairs, sp.csr_array((len(pairs), graph.num_features)))
         hardness = (_SURE_LOGIT - logits) * np.sqrt(2.0 + graph.degrees[pairs]).prod(1)
-        counts = rng.choice(np.diff(graph.features.indptr), len(pairs))
+        counts = rng.choice(graph.feature_counts, len(pairs))
         return np.sort(counts)[hardness.argsort().argsort()]
 
     def best_signature(
         self, rng: np.random.Generator, graph: Graph, pairs: Pairs, pool: float
     ) -> sp.csr_array:
         """As many rare columns as the fullest real node has: those that raise the pairs' logits most."""
-        counts = np.diff(graph.features.indptr)
+        counts = graph.feature_counts
         rarest = rarest_columns(graph, max(2 * counts.max(), 1, round(pool * graph.num_features)))
         kernel, signed = np.asarray(self.weights.first)[rarest], graph.feature_range[0] < 0
 

@@ -85,7 +85,7 @@ def graph_trojaning_attack(
       rounds: how many turns each gets. With none, the generator keeps its random weights.
     """
     graph, (pair_key, init_key, train_key) = attacker.graph, jax.random.split(key, 3)
-    limit = trigger_features or max(1, int(np.diff(graph.features.indptr).max()))
+    limit = trigger_features or max(1, int(graph.feature_counts.max()))
     generator = Generator(
         min(limit, graph.num_features),
         None if graph.has_binary_features else graph.feature_range,

@@ -12,12 +12,12 @@ NodeScores = Float[np.ndarray, "n"]
 
 def feature_count(graph: Graph) -> NodeScores:
     """√(the number of non-zero features). The root shortens the long tail of real counts."""
-    return np.sqrt(np.diff(graph.features.indptr))
+    return np.sqrt(graph.feature_counts)
 
 
 def feature_rarity(graph: Graph) -> NodeScores:
     """The mean of log(1 + n / n_l) over a node's non-zero features l, each held by n_l nodes."""
-    counts = np.diff(graph.features.indptr)
+    counts = graph.feature_counts
     totals = graph.features.astype(bool) @ column_rarity(graph.features)
     return np.where(counts > 0, quotient(totals, counts), np.nan)
 
@@ -29,6 +29,6 @@ def degree(graph: Graph) -> NodeScores:
 
 def odd_homophily(graph: Graph) -> NodeScores:
     """|h − median h|: an injected node may be unlike its neighbours, or copied from them."""
-    judged = (graph.degrees > 0) & (np.diff(graph.features.indptr) > 0)
+    judged = (graph.degrees > 0) & (graph.feature_counts > 0)
     homophily = np.where(judged, node_homophily(graph), np.nan)
     return np.abs(homophily - np.nanmedian(homophily)) if judged.any() else homophily
