@@ -79,7 +79,7 @@ def _write(name: str, title: str, exhibits: Sequence[Exhibit | Special]) -> None
 
 def _trials(configs: Sequence[TrialConfig], scope: Scope) -> pd.DataFrame:
     """One sweep for each graph, so that all exhibits share its models and attacks."""
-    tables = [rows.recorded() if _RECORDED.value else rows.recorded()[:0]]
+    tables = [rows.recorded() if _RECORDED.value else rows.empty()]
     counts = tables[0]["command"].value_counts()
     for dataset in dict.fromkeys(config.dataset for config in configs):
         seeds = scope.seeds(dataset)

@@ -34,10 +34,15 @@ def merge(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(tables).drop_duplicates(_KEY, keep="last").sort_values(_KEY, ignore_index=True)
 
 
+def empty() -> pd.DataFrame:
+    """No rows."""
+    return pd.DataFrame(columns=_KEY)
+
+
 def recorded() -> pd.DataFrame:
     """The committed rows."""
     paths = (_FOLDER / f"{task}.csv" for task in TASKS)
-    return merge([pd.DataFrame(columns=_KEY), *(pd.read_csv(path) for path in paths if path.exists())])
+    return merge([empty(), *(pd.read_csv(path) for path in paths if path.exists())])
 
 
 def record(rows: pd.DataFrame) -> None:
