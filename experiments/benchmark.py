@@ -1,9 +1,10 @@
-"""Times jgraphatk beside PyTorch Geometric, hand-tuned PyTorch and GRB, on the CPU and in one run.
+"""Times jgraphatk beside PyTorch Geometric, hand-tuned PyTorch and GRB, on one device and in one run.
 
     python -m experiments.benchmark --only=headline
     python -m experiments.benchmark --only=gae-epoch/physics,detectors --redo
+    python -m experiments.benchmark --only=epochs --device=gpu
 
-A case is named GROUP/WORK/GRAPH. Finished cases are kept in OUT/benchmark.csv, so a run resumes.
+A case is named GROUP/WORK/GRAPH. Finished cases are kept in OUT/benchmark_DEVICE.csv, so a run resumes.
 The peers need the `peers` extra, and `pip install --no-deps grb==0.1.0`.
 """
 
@@ -15,9 +16,12 @@ from absl import app, flags
 
 from experiments.speed import cases, results
 from experiments.speed.runner import Runner
-from experiments.speed.worker import WorkerError
+from experiments.speed.worker import DEVICES, WorkerError
 
-_OUT = flags.DEFINE_string("out", "out", "The folder of benchmark.csv.")
+_OUT = flags.DEFINE_string("out", "out", "The folder for the results.")
+_DEVICE = flags.DEFINE_enum(
+    "device", "cpu", list(DEVICES), "Where all sides compute. The GPU must be NVIDIA's."
+)
 _ONLY = flags.DEFINE_list("only", [], "Groups, works or graphs, or several of them joined by slashes.")
 _QUICK = flags.DEFINE_bool(
     "quick", False, "Run in miniature, on tiny generated graphs. The times mean little."
@@ -34,16 +38,16 @@ def main(argv: list[str]) -> int:
         print(*(case.name for case in chosen), sep="\n")
         return 0
 
-    path = Path(_OUT.value) / ("benchmark_quick.csv" if _QUICK.value else "benchmark.csv")
+    path = Path(_OUT.value) / f"benchmark_{_DEVICE.value}{'_quick' * _QUICK.value}.csv"
     finished, failed = results.read(path), False
     with tempfile.TemporaryDirectory() as scratch:
-        runner = Runner(Path(scratch), _QUICK.value)
+        runner = Runner(Path(scratch), _QUICK.value, _DEVICE.value)
         for number, case in enumerate(chosen, 1):
             if case.name in finished and not _REDO.value:
                 continue
             print(f"[{number}/{len(chosen)}] {case.name}", file=sys.stderr)
             try:
-                finished[case.name] = results.rows_of(case, runner.measure)
+                finished[case.name] = results.rows_of(case, runner.measure, _DEVICE.value)
             except WorkerError as error:
                 print(f"{case.name} failed: {error}", file=sys.stderr)
                 finished.pop(case.name, None)

@@ -2,9 +2,11 @@
 
 import csv
 import datetime
+import functools
 import os
 import platform
 import re
+import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
@@ -15,11 +17,12 @@ from experiments.speed.runner import Measurement
 Row = dict[str, str]
 
 _LIBRARIES = ("jgraphatk", "jax", "torch", "torch_geometric", "grb")
+_NAME_GPUS = ("nvidia-smi", "--query-gpu=name", "--format=csv,noheader")
 _BUSY = 1.3  # PyTorch's threads spin, so a shared core slows it many times more than it slows us.
 _HEADINGS = ("Case", "Time", "First call", "Peak", "Against", "Its time", "Its peak", "Ratio", "Goal")
 
 
-def rows_of(case: Case, measure: Callable[[Work], Measurement]) -> list[Row]:
+def rows_of(case: Case, measure: Callable[[Work], Measurement], device: str = "cpu") -> list[Row]:
     """Measures a case."""
     ours, rows = measure(case.ours), []
     for yardstick in case.yardsticks:
@@ -37,7 +40,7 @@ def rows_of(case: Case, measure: Callable[[Work], Measurement]) -> list[Row]:
             "met": yardstick.is_met_by(ratio),
             "load_per_core": os.getloadavg()[0] / _cores(),
             "date": datetime.date.today(),
-            "machine": _machine(),
+            "machine": _machine(device),
         }
         rows.append({name: _cell(value) for name, value in values.items()})
     return rows
@@ -105,18 +108,20 @@ def _time(seconds: str) -> str:
 
 
 def _memory(gigabytes: str) -> str:
-    return f"{float(gigabytes):.2f} GB"
+    return gigabytes and f"{float(gigabytes):.2f} GB"
 
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _machine() -> str:
+@functools.cache
+def _machine(device: str) -> str:
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     versions = [
         f"{name} {found.version}" for name in _LIBRARIES for found in metadata.distributions(name=name)
     ]
     processor = model[1] if model else platform.machine()
-    return "; ".join([f"{_cores()} cores of {processor}", *dict.fromkeys(versions)])
+    gpus = subprocess.check_output(_NAME_GPUS, text=True).splitlines() if device == "gpu" else []
+    return "; ".join([*gpus[:1], f"{_cores()} cores of {processor}", *dict.fromkeys(versions)])

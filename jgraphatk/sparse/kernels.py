@@ -16,15 +16,26 @@ def gather(array: Array, indices: Int[Array, "..."]) -> Array:
 
 def csr_product(
     values: Float[Array, "slots"],
+    rows: Int[Array, "slots"],
     columns: Int[Array, "slots"],
     offsets: Int[Array, "rows+1"],
     dense: Float[Array, "columns width"],
 ) -> Float[Array, "rows width"]:
-    """CSR @ dense. Slots past `offsets[-1]` are ignored."""
-    # JAX takes its native kernel only for an unbatched, untransposed matrix of the operand's dtype.
-    shape, width = (offsets.shape[0] - 1, dense.shape[0]), dense.shape[1]
-    padded = jnp.pad(dense, ((0, 0), (0, -width % _LANES)))
-    return (BCSR((values.astype(dense.dtype), columns, offsets), shape=shape) @ padded)[:, :width]
+    """CSR @ dense. `rows` says of each slot what `offsets` says, and slots past `offsets[-1]` are ignored."""
+    height, width, values = offsets.shape[0] - 1, dense.shape[1], values.astype(dense.dtype)
+
+    def native() -> Array:
+        # JAX takes its CPU kernel only for an unbatched, untransposed matrix of the operand's dtype.
+        padded = jnp.pad(dense, ((0, 0), (0, -width % _LANES)))
+        return (BCSR((values, columns, offsets), shape=(height, dense.shape[0])) @ padded)[:, :width]
+
+    def scattered() -> Array:
+        # Told that rows are sorted, XLA sums each run in registers. On a GPU that beats cuSPARSE.
+        runs = jnp.where(jnp.arange(rows.shape[0]) < offsets[-1], rows, height)
+        terms = values[:, None] * gather(dense, columns)
+        return jax.ops.segment_sum(terms, runs, height, indices_are_sorted=True)
+
+    return jax.lax.platform_dependent(cpu=native, default=scattered)
 
 
 @jax.jit

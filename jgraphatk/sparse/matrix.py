@@ -94,13 +94,14 @@ def from_scipy(matrix: sp.sparray | sp.spmatrix, devices: int = 1, *, transpose:
 @jax.custom_vjp
 @jax.jit
 def _product(values: Array, pattern: Pattern, transposed: Pattern | None, dense: Array) -> Array:
-    def kernel(values: Array, columns: Array, offsets: Array, dense: Array) -> Array:
-        return kernels.csr_product(values, columns, offsets[0], dense)
+    def kernel(values: Array, rows: Array, columns: Array, offsets: Array, dense: Array) -> Array:
+        own_rows = jax.lax.rem(rows, offsets.shape[1] - 1)  # A device counts its rows from 0.
+        return kernels.csr_product(values, own_rows, columns, offsets[0], dense)
 
     if dense.shape[0] != pattern.shape[1]:
         raise ValueError(f"cannot multiply a {pattern.shape} matrix by a {dense.shape} array")
-    product = run_by_rows(kernel, pattern.mesh, (values, pattern.columns, pattern.offsets), (dense,))
-    return product[: pattern.shape[0]]
+    parts = values, pattern.rows, pattern.columns, pattern.offsets
+    return run_by_rows(kernel, pattern.mesh, parts, (dense,))[: pattern.shape[0]]
 
 
 def _product_backward(

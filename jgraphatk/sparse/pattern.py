@@ -50,11 +50,20 @@ class Pattern(struct.PyTreeNode):
 
         def halve(state: tuple[Array, Array]) -> tuple[Array, Array]:
             slot, stride = state
-            ahead = slot + stride
+            ahead = jnp.minimum(slot + stride, stop)
             return jnp.where((ahead < stop) & (column_at(ahead) <= columns), ahead, slot), stride // 2
 
-        widest_stride = 1 << (31 - jax.lax.clz(jnp.maximum((stops - starts).max(), 1)))
-        slot, _ = jax.lax.while_loop(lambda state: state[1] > 0, halve, (start, widest_stride))
+        def while_needed() -> Array:
+            widest_stride = 1 << (31 - jax.lax.clz(jnp.maximum((stops - starts).max(), 1)))
+            return jax.lax.while_loop(lambda state: state[1] > 0, halve, (start, widest_stride))[0]
+
+        def unrolled() -> Array:
+            # Enough steps for a full row make one GPU kernel, which is faster than a loop of fewer.
+            steps = self.shape[1].bit_length()
+            first = start, jnp.int32(1 << (steps - 1))
+            return jax.lax.fori_loop(0, steps, lambda _, state: halve(state), first, unroll=True)[0]
+
+        slot = jax.lax.platform_dependent(cpu=while_needed, default=unrolled)
         return (start < stop) & (column_at(slot) == columns)
 
 

@@ -155,7 +155,7 @@ def test_a_quick_run_prints_its_table_and_resumes(tmp_path):
             f"--only={only}",
         ]
         done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
-        with (tmp_path / "benchmark_quick.csv").open() as file:
+        with (tmp_path / "benchmark_cpu_quick.csv").open() as file:
             return done, list(csv.DictReader(file))
 
     first, (row,) = benchmark("read-csv")

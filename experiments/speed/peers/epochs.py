@@ -6,6 +6,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from experiments.speed.peers.device import DEVICE, on_device
 from experiments.speed.peers.graph import HostGraph, read_graph
 from experiments.speed.peers.networks import NETWORKS
 from experiments.speed.timing import Timing, per_call
@@ -20,7 +21,7 @@ def pair_logits(embeddings: torch.Tensor, pairs: torch.Tensor) -> torch.Tensor:
 
 
 def as_index(pairs: np.ndarray) -> torch.Tensor:
-    return torch.from_numpy(pairs.T.copy())
+    return on_device(pairs.T)
 
 
 class LinkTrainer:
@@ -37,12 +38,13 @@ class LinkTrainer:
     ) -> None:
         self.variational, self.adversarial = model in ("vgae", "arvga"), model in ("arga", "arvga")
         outputs = _WIDTH * (1 + self.variational)
-        self.encoder = NETWORKS[style](layer, graph.features.shape[1], 128, outputs, dropout=0.0)
+        self.encoder = NETWORKS[style](layer, graph.features.shape[1], 128, outputs, dropout=0.0).to(DEVICE)
         self.inputs = self.encoder.prepare(graph)
         self.positives, self.val_pairs = as_index(positives), [as_index(pairs) for pairs in val_pairs]
         self.reconstruction = _RECONSTRUCTIONS[style](self.encoder)
         linear, relu = torch.nn.Linear, torch.nn.ReLU
         self.critic = torch.nn.Sequential(linear(_WIDTH, 64), relu(), linear(64, 64), relu(), linear(64, 1))
+        self.critic.to(DEVICE)
         fused = style == "tuned"
         self.optimizer = torch.optim.Adam(self.encoder.parameters(), LINK_SCHEDULE.learning_rate, fused=fused)
         self.critic_optimizer = torch.optim.Adam(self.critic.parameters(), 1e-4, fused=fused)
@@ -76,9 +78,10 @@ def node_epoch(file: str, effort: float, style: str, layer: str) -> Timing:
     """An update with dropout, and the validation loss without."""
     graph = read_graph(file)
     network = NETWORKS[style](layer, graph.features.shape[1], 64, int(graph.labels.max()) + 1, dropout=0.5)
+    network.to(DEVICE)
     optimizer = torch.optim.Adam(network.parameters(), 0.005, weight_decay=5e-4, fused=style == "tuned")
-    inputs, labels = network.prepare(graph), torch.from_numpy(graph.labels)
-    train, val, *_ = torch.randperm(graph.num_nodes).chunk(10)
+    inputs, labels = network.prepare(graph), on_device(graph.labels)
+    train, val, *_ = torch.randperm(graph.num_nodes, device=DEVICE).chunk(10)
 
     def epoch() -> float:
         _descend(optimizer, F.cross_entropy(network.train()(*inputs)[train], labels[train]))
@@ -104,7 +107,7 @@ def _tuned_reconstruction(
     embeddings: torch.Tensor, positives: torch.Tensor, negatives: torch.Tensor | None = None
 ) -> torch.Tensor:
     # Unlike ours, these negatives are not checked against the edges, which only saves the peer time.
-    negatives = torch.randint(len(embeddings), positives.shape) if negatives is None else negatives
+    negatives = torch.randint_like(positives, len(embeddings)) if negatives is None else negatives
     return (
         F.softplus(-pair_logits(embeddings, positives)).mean()
         + F.softplus(pair_logits(embeddings, negatives)).mean()

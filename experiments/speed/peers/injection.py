@@ -12,6 +12,7 @@ from grb.attack.tdgia import TDGIA
 from grb.model.torch.gcn import GCN
 from grb.utils.normalize import GCNAdjNorm
 
+from experiments.speed.peers.device import DEVICE, synchronize
 from experiments.speed.peers.graph import adjacency_of, read_graph
 from experiments.speed.timing import Timing, clock
 
@@ -20,7 +21,8 @@ _ATTACKS = {"pgd": PGD, "tdgia": functools.partial(TDGIA, inject_mode="tdgia")}
 
 def whole_attack(file: str, effort: float, attack: str, steps: int) -> Timing:
     """One run. TDGIA takes `steps` steps for each batch of new nodes."""
-    return Timing(clock(_prepare(file, attack, steps)[1]))
+    _, run = _prepare(file, attack, steps)
+    return Timing(clock(run) + clock(synchronize))
 
 
 def attack_step(file: str, effort: float, attack: str) -> Timing:
@@ -30,6 +32,7 @@ def attack_step(file: str, effort: float, attack: str) -> Timing:
 
     def note_step(module: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:
         if inputs[0].requires_grad:
+            synchronize()
             starts.append(time.perf_counter())
 
     victim.register_forward_pre_hook(note_step)
@@ -44,7 +47,7 @@ def _prepare(file: str, attack: str, steps: int) -> tuple[torch.nn.Module, Calla
     # A step costs the same whether or not the victim was trained.
     victim = GCN(columns, int(graph.labels.max()) + 1, [64]).eval()
     method = _ATTACKS[attack](
-        0.01, steps, round(0.01 * nodes), 2 * len(graph.edges) // nodes, -1, 1, verbose=False
+        0.01, steps, round(0.01 * nodes), 2 * len(graph.edges) // nodes, -1, 1, device=DEVICE, verbose=False
     )
     adjacency, is_target = sp.coo_matrix(adjacency_of(graph.edges, nodes)), torch.rand(nodes) < 0.8
     return victim, functools.partial(

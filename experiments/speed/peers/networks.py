@@ -7,6 +7,7 @@ import scipy.sparse as sp
 import torch
 import torch.nn.functional as F
 
+from experiments.speed.peers.device import on_device
 from experiments.speed.peers.graph import HostGraph, adjacency_of
 
 _DENSE_FROM = 0.25
@@ -31,14 +32,14 @@ class Stock(torch.nn.Module):
     def prepare(self, graph: HostGraph) -> tuple[torch.Tensor, ...]:
         from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
-        index = torch.from_numpy(np.concatenate([graph.edges, graph.edges[:, ::-1]]).T.copy())
+        index = on_device(np.concatenate([graph.edges, graph.edges[:, ::-1]]).T)
         structure = {
             "gcn": lambda: gcn_norm(index, num_nodes=graph.num_nodes),
             "gat": lambda: (index,),
             # SAGEConv aggregates before it projects. From an edge index that takes 17 GB on Physics.
             "sage": lambda: (_csr(adjacency_of(graph.edges, graph.num_nodes)),),
         }[self.layer]()
-        return torch.from_numpy(graph.features.toarray()), *structure
+        return on_device(graph.features.toarray()), *structure
 
     def forward(self, features: torch.Tensor, *structure: torch.Tensor) -> torch.Tensor:
         hidden = self.first(features, *structure).relu()
@@ -61,7 +62,7 @@ class Tuned(torch.nn.Module):
         scale, features = sp.diags_array(looped.sum(1) ** -0.5), graph.features
         normalized = _csr(scale @ looped @ scale)
         if features.nnz > _DENSE_FROM * np.prod(features.shape):
-            dense = torch.from_numpy(features.toarray())
+            dense = on_device(features.toarray())
             return dense, dense.T, normalized
         return _csr(features), _csr(features.T), normalized
 
@@ -96,4 +97,4 @@ class _Product(torch.autograd.Function):
 def _csr(matrix: sp.sparray) -> torch.Tensor:
     matrix = matrix.tocsr().sorted_indices()
     parts = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data
-    return torch.sparse_csr_tensor(*map(torch.from_numpy, parts), matrix.shape, check_invariants=False)
+    return torch.sparse_csr_tensor(*map(on_device, parts), matrix.shape, check_invariants=False)

@@ -80,7 +80,7 @@ def _fit(graph: HostGraph, positives: np.ndarray, val_pairs: list[np.ndarray], s
 @torch.no_grad()
 def _logits(encoders: list[torch.nn.Module], graph: HostGraph, pairs: np.ndarray) -> np.ndarray:
     inputs = encoders[0].prepare(graph)
-    return np.stack([pair_logits(encoder(*inputs), as_index(pairs)).numpy() for encoder in encoders])
+    return torch.stack([pair_logits(encoder(*inputs), as_index(pairs)) for encoder in encoders]).cpu().numpy()
 
 
 def _with_bridges(rng: np.random.Generator, graph: HostGraph, pairs: np.ndarray) -> HostGraph:
