@@ -83,6 +83,8 @@ def _dispatch(name: str = "--help", *arguments: str) -> None:
 def _run(name: str, arguments: Sequence[str]) -> None:
     from jgraphatk.cli import flags
     from jgraphatk.cli.process import prepare_process
+
+    prepare_process()  # Before NumPy and JAX read the environment.
     from jgraphatk.sweeps import grid
 
     command = COMMANDS[name]
@@ -90,7 +92,6 @@ def _run(name: str, arguments: Sequence[str]) -> None:
     # A grid of one point, because that refuses a flag without effect even at its default value.
     options = [grid(config_type, **flags.single(config_type, given))[0] for config_type in command.options]
     points = [grid(command.axes, **flags.axes(command.axes, given))] if command.axes else []
-    prepare_process()
     command.method.load()(*points, *options)
 
 

@@ -9,16 +9,21 @@ from typing import TypeVar
 
 import platformdirs
 
+from jgraphatk.settings import compiler
+
 Value = TypeVar("Value")
 
 
 def prepare_process() -> None:
-    """Turns on JAX's compilation cache. It goes through the environment, which workers inherit."""
+    """Sets up JAX's compiler and its cache. It goes through the environment, which workers inherit."""
+    os.environ.setdefault("XLA_FLAGS", " ".join(f"--{k}={v}".lower() for k, v in compiler.OPTIONS.items()))
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(platformdirs.user_cache_path("jgraphatk") / "jax"))
     # A small graph's run is many short compilations, none of which JAX would keep by default.
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     # XLA logs a page of harmless errors about CPU features for each program that it loads from the cache.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # NumPy's few products here are tiny, and its idle threads would spin on the cores that JAX needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def import_from_current_folder() -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
 from jgraphatk.errors import SettingError
-from jgraphatk.graph import Graph, to_arrays
+from jgraphatk.graph import Graph, for_scoring
 from jgraphatk.graph.pairs import Pairs
 from jgraphatk.keys import host_rng
 from jgraphatk.training import LinkPredictor
@@ -41,7 +41,7 @@ def plain_scores(
     models: Sequence[LinkPredictor], graph: Graph, pairs: Pairs
 ) -> Float[np.ndarray, "models pairs"]:
     """Each model's own logits."""
-    arrays = to_arrays(graph, padded=True, trainable=False)
+    arrays = for_scoring(graph)
     return np.stack([model.score(arrays, pairs) for model in models])
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jgraphatk.defenses.defense import Defense
-from jgraphatk.graph import Graph, GraphArrays, to_arrays
+from jgraphatk.graph import Graph, GraphArrays, for_scoring
 from jgraphatk.graph.pairs import Pairs
 from jgraphatk.settings.defenses import LINK_DEFENSES
 from jgraphatk.sparse import EdgeList
@@ -25,7 +25,7 @@ def lowest_scores(
     A new node is silent in one pass, so whatever its features and edges, no score can end above the clean
     graph's score in that pass. The cost is `groups` forward passes, however many pairs there are.
     """
-    arrays = to_arrays(graph, padded=True, trainable=False)
+    arrays = for_scoring(graph)
     listed = padded_pairs(pairs, np.ones(len(pairs), np.float32), arrays.num_rows)
     return np.stack([_lowest(model, arrays, listed, groups) for model in models])[:, : len(pairs)]
 

@@ -1,6 +1,6 @@
 """Graphs, injections, budgets and splits."""
 
-from jgraphatk.graph.arrays import GraphArrays, GraphLike, attach_edges, attach_mask, to_arrays
+from jgraphatk.graph.arrays import GraphArrays, GraphLike, attach_edges, attach_mask, for_scoring, to_arrays
 from jgraphatk.graph.budget import (
     Budget,
     check_injection,
@@ -41,6 +41,7 @@ __all__ = [
     "attach_mask",
     "check_injection",
     "dense_budget",
+    "for_scoring",
     "from_jraph",
     "from_networkx",
     "from_pyg",

@@ -53,7 +53,7 @@ def to_arrays(
       graph: a `GraphsTuple` must list each edge in both directions and hold its features in `nodes`.
       padded: add empty rows after the last node, so that similar graphs get equal shapes.
       devices: split the operators by rows over this many devices.
-      trainable: store the features' transpose too. Only the speed of gradients to the weights depends on it.
+      trainable: store the transposes too. Only the speed of gradients depends on it.
     """
     if isinstance(graph, GraphArrays):
         return graph
@@ -69,9 +69,14 @@ def to_arrays(
         features=sparse.from_scipy(
             _with_rows(graph.features, (size, graph.num_features)), devices, transpose=trainable
         ),
-        adjacency=SparseMatrix.from_scipy(looped, devices),
+        adjacency=SparseMatrix.from_scipy(looped, devices, transpose=trainable),
         is_node=jax.device_put(np.arange(size) < graph.num_nodes),
     )
+
+
+def for_scoring(graph: GraphLike) -> GraphArrays:
+    """A graph on the device for forward passes: padded, and without the transposes that gradients use."""
+    return to_arrays(graph, padded=True, trainable=False)
 
 
 def attach_edges(

@@ -6,9 +6,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jgraphatk.sparse import Operator
+from jgraphatk.sparse.devices import tile_size
 from jgraphatk.sparse.kernels import gather
 
-_TILE_PAIRS = 8192
+_TILE_PAIRS = 2**13, 2**20
 
 
 class DotDecoder(nn.Module):
@@ -39,6 +40,6 @@ class MlpDecoder(nn.Module):
             return nn.relu((gather(left, ends[0]) * gather(right, ends[1])) @ kernel + bias) @ readout
 
         count = rows.shape[0]
-        tiles = max(1, -(-count // _TILE_PAIRS))
+        tiles = max(1, -(-count // tile_size(*_TILE_PAIRS)))
         tiled = tuple(jnp.pad(ends, (0, -count % tiles)).reshape(tiles, -1) for ends in (rows, columns))
         return jax.lax.map(score, tiled).ravel()[:count] + offset

@@ -1,6 +1,7 @@
 """Splitting arrays and kernels by rows over several devices."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,6 +13,11 @@ from jgraphatk.errors import SettingError
 _BY_ROWS = PartitionSpec("rows")
 
 
+def tile_size(on_cpu: int, elsewhere: int) -> int:
+    """A CPU wants tiles that fit its cache. An accelerator wants few, as it waits for each to start."""
+    return on_cpu if jax.default_backend() == "cpu" else elsewhere
+
+
 def row_mesh(devices: int) -> Mesh | None:
     """A mesh over the first `devices` devices, or None for one."""
     if devices > jax.device_count():
@@ -21,11 +27,12 @@ def row_mesh(devices: int) -> Mesh | None:
     return Mesh(np.array(jax.devices()[:devices]), ("rows",)) if devices > 1 else None
 
 
-def put_rows(array: np.ndarray, mesh: Mesh | None) -> Array:
-    """Moves a host array to the devices, each taking an equal run of its first axis."""
+def put_rows(mesh: Mesh | None, *arrays: np.ndarray | None) -> Any:
+    """Moves host arrays to the devices, each of which takes an equal run of their first axes."""
     if mesh is None:
-        return jax.device_put(array)
-    return jax.make_array_from_callback(array.shape, NamedSharding(mesh, _BY_ROWS), lambda part: array[part])
+        return jax.device_put(arrays)
+    sharding = NamedSharding(mesh, _BY_ROWS)
+    return jax.tree.map(lambda x: jax.make_array_from_callback(x.shape, sharding, x.__getitem__), arrays)
 
 
 def run_by_rows(

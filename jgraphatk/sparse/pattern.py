@@ -18,8 +18,11 @@ MAX_SLOTS = 2**31 - 1
 
 
 def capacity(count: int) -> int:
-    """Rounds up to one of four sizes per doubling, so at most a fifth of the slots are unused."""
-    step = max(64, 2 ** (count.bit_length() - 3))
+    """Rounds up to one of four sizes per doubling, so at most a fifth of the slots are unused.
+
+    Past two million entries the sizes lie closer, as the unused slots would cost more than a compilation.
+    """
+    step = min(max(64, 2 ** (count.bit_length() - 3)), 2**18)
     return max(step, -(-count // step) * step)
 
 
@@ -81,12 +84,16 @@ class _Layout:
         slots = capacity(int(counts.max()))
         if devices * slots > MAX_SLOTS:
             raise InputError(f"a matrix of {matrix.nnz:,} entries is past the limit of 32-bit indices")
-        self.used = (np.arange(slots, dtype=np.int32) < counts).ravel()
+        self.used = np.arange(slots, dtype=np.int32) < counts
+        self.runs = offsets[:, [0, -1]]  # Each device's first entry, and the one after its last.
 
-    def spread(self, per_entry: np.ndarray) -> Array:
-        padded = np.zeros(self.used.shape, per_entry.dtype)
-        padded[self.used] = per_entry
-        return put_rows(padded, self.mesh)
+    def spread(self, per_entry: np.ndarray, cycle: int = 1) -> np.ndarray:
+        """A number per slot. Unused ones count up to `cycle`, as a GPU's scatters to one index take turns."""
+        padded = np.empty(self.used.shape, per_entry.dtype)
+        for part, (start, stop) in zip(padded, self.runs, strict=True):
+            part[: stop - start] = per_entry[start:stop]
+            part[stop - start :] = np.arange(len(part) - (stop - start)) % cycle
+        return padded.ravel()
 
     def slots(self) -> np.ndarray:
         return np.flatnonzero(self.used).astype(np.int32)
@@ -94,15 +101,15 @@ class _Layout:
     def pattern(self, mirror: np.ndarray | None) -> Pattern:
         matrix = self.matrix
         rows = np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
-        return Pattern(
-            offsets=put_rows(self.offsets, self.mesh),
-            rows=self.spread(rows),
-            columns=self.spread(matrix.indices.astype(np.int32, copy=False)),
-            used=put_rows(self.used, self.mesh),
-            mirror=None if mirror is None else self.spread(mirror),
-            shape=(int(matrix.shape[0]), int(matrix.shape[1])),
-            mesh=self.mesh,
+        arrays = put_rows(
+            self.mesh,
+            self.offsets,
+            self.spread(rows, matrix.shape[0]),
+            self.spread(matrix.indices.astype(np.int32, copy=False), matrix.shape[1]),
+            self.used.ravel(),
+            None if mirror is None else self.spread(mirror),
         )
+        return Pattern(*arrays, shape=(int(matrix.shape[0]), int(matrix.shape[1])), mesh=self.mesh)
 
 
 def lay_out(
@@ -110,14 +117,14 @@ def lay_out(
 ) -> tuple[Array, Pattern, Pattern | None]:
     """The values, pattern and, if asked, transposed pattern of a CSR matrix with sorted, unique entries."""
     forward = _Layout(matrix, mesh)
-    values = forward.spread(matrix.data.astype(np.float32, copy=False))
+    (values,) = put_rows(mesh, forward.spread(matrix.data.astype(np.float32, copy=False)))
     if not transpose:
         return values, forward.pattern(None), None
-    numbered = sp.csr_array(
-        (np.arange(matrix.nnz, dtype=np.int32), matrix.indices, matrix.indptr), matrix.shape
-    )
-    flipped = numbered.T.tocsr()
+    flipped = sp.csr_array((forward.slots(), matrix.indices, matrix.indptr), matrix.shape).T.tocsr()
     backward = _Layout(flipped, mesh)
-    to_backward = np.empty(matrix.nnz, np.int32)
+    transposed = backward.pattern(flipped.data)
+    if np.array_equal(flipped.indptr, matrix.indptr) and np.array_equal(flipped.indices, matrix.indices):
+        return values, transposed, transposed  # An adjacency's pattern is its own transpose.
+    to_backward = np.empty(forward.used.size, np.int32)
     to_backward[flipped.data] = backward.slots()
-    return values, forward.pattern(to_backward), backward.pattern(forward.slots()[flipped.data])
+    return values, forward.pattern(to_backward[forward.used.ravel()]), transposed

@@ -7,12 +7,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jgraphatk.sparse.blocks import BlockMatrix, DenseMatrix
+from jgraphatk.sparse.devices import tile_size
 from jgraphatk.sparse.kernels import gather
 from jgraphatk.sparse.matrix import SparseMatrix
 from jgraphatk.sparse.operator import Operator
 from jgraphatk.sparse.pattern import Pattern
 
-_TILE_PAIRS = 2048
+_TILE_PAIRS = 2**11, 2**18
 
 
 def row_dots(pairs: Operator, matrix: Operator) -> Float[Array, "slots"]:
@@ -74,7 +75,7 @@ class _Walk:
         self.columns, self.ends = pattern.columns, (rows, columns)
         self.lengths = jax.ops.segment_sum(pattern.used.astype(slots.dtype), pattern.rows, n)
         self.stops = jnp.zeros_like(self.lengths).at[pattern.rows].max(jnp.where(pattern.used, slots + 1, 0))
-        count, tile = rows.shape[0], max(1, min(rows.shape[0], _TILE_PAIRS))
+        count, tile = rows.shape[0], max(1, min(rows.shape[0], tile_size(*_TILE_PAIRS)))
         order = jnp.argsort(self.lengths[rows] + self.lengths[columns], descending=True)
         self.tiles = jnp.pad(order, (0, -count % tile), constant_values=count).reshape(-1, tile)
 

@@ -28,9 +28,12 @@ def mix_rows(weights: Operator, matrix: Operator) -> Float[Array, "few columns"]
     starts, stops = matrix.pattern.row_slots()
     lengths = (stops - starts)[rows]
     size = int((_SLACK * len(rows) + _SPARE_ROWS) * len(matrix.values) / matrix.shape[0])
+    places = jnp.arange(size)
+    is_used = places < lengths.sum()
+    # Unused places add zeros all over, as a GPU's scatters to one index take turns.
     entry = jnp.repeat(jnp.arange(len(rows)), lengths, total_repeat_length=size)
-    is_used = jnp.arange(size) < lengths.sum()
-    slots = jnp.where(is_used, jnp.arange(size) + gather(stops[rows] - jnp.cumsum(lengths), entry), 0)
+    entry = jnp.where(is_used, entry, places % len(rows))
+    slots = jnp.where(is_used, places + gather(stops[rows] - jnp.cumsum(lengths), entry), 0)
     values = jnp.where(is_used, gather(matrix.values, slots), 0)
     cells = gather(mixes, entry), gather(matrix.pattern.columns, slots)
     return jnp.zeros((weights.shape[0], matrix.shape[1])).at[cells].add(gather(shares, entry) * values)

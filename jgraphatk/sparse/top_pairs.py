@@ -10,10 +10,11 @@ from jaxtyping import Array, Float, Int
 
 from jgraphatk.errors import InputError
 from jgraphatk.sparse.blocks import DenseMatrix
+from jgraphatk.sparse.devices import tile_size
 from jgraphatk.sparse.matrix import from_scipy
 from jgraphatk.sparse.operator import Operator
 
-_TILE_ROWS, _TILE_COLUMNS = 256, 2048
+_TILE_ROWS, _TILE_COLUMNS = 256, (2**11, 2**16)
 
 Vectors: TypeAlias = np.ndarray | sp.csr_array
 
@@ -63,9 +64,8 @@ class _Tiles:
 
     def __init__(self, vectors: Vectors, sign: float) -> None:
         self.vectors, self.sign, self.size = vectors, sign, vectors.shape[0]
-        parts = {
-            first: vectors[first : first + _TILE_COLUMNS] for first in range(0, self.size, _TILE_COLUMNS)
-        }
+        width = tile_size(*_TILE_COLUMNS)
+        parts = {first: vectors[first : first + width] for first in range(0, self.size, width)}
         self.panels = {
             first: from_scipy(part) if sp.issparse(part) else DenseMatrix(jax.device_put(part))
             for first, part in parts.items()
@@ -77,7 +77,7 @@ class _Tiles:
             rows, block = self._block(np.arange(start, min(start + _TILE_ROWS, self.size)))
             best = np.full(_TILE_ROWS, -np.inf, np.float32)
             for first, panel in self.panels.items():
-                if first + _TILE_COLUMNS > start:
+                if first + panel.shape[0] > start:
                     best = _raise_maxima(best, panel, first, block, rows)
             maxima.append(np.asarray(best))
         return np.concatenate(maxima)[: self.size]

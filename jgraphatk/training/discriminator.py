@@ -51,7 +51,7 @@ class Discriminator(NamedTuple):
         self, key: PRNGKeyArray, embeddings: Float[Array, "n width"], graph: GraphArrays
     ) -> "Discriminator":
         """The discriminator after an epoch's steps, each against a new draw."""
-        columns = jax.lax.stop_gradient(embeddings).T
+        columns = _by_rows(jax.lax.stop_gradient(embeddings)).T
 
         def step(index: Array, current: Discriminator) -> Discriminator:
             prior = normal_noise(jax.random.fold_in(key, index), columns.shape)
@@ -73,7 +73,12 @@ def generator_loss(
     variables: PyTree, embeddings: Float[Array, "n width"], graph: GraphArrays
 ) -> Float[Array, ""]:
     """−mean log σ(D(Z)), which the encoder pays."""
-    return graph.mean_over_nodes(jax.nn.softplus(-_logits(variables, embeddings)))
+    return graph.mean_over_nodes(jax.nn.softplus(-_logits(variables, _by_rows(embeddings))))
+
+
+def _by_rows(embeddings: Array) -> Array:
+    # To spare our transpose, XLA would store all the encoder's arrays by columns, which a GPU gathers slowly.
+    return jax.lax.optimization_barrier(embeddings.ravel()).reshape(embeddings.shape)
 
 
 def _logits(variables: PyTree, rows: Array) -> Array:

@@ -12,7 +12,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from jgraphatk.errors import InputError
-from jgraphatk.graph import GraphArrays, GraphLike, LinkSplit, to_arrays
+from jgraphatk.graph import GraphArrays, GraphLike, LinkSplit, for_scoring
 from jgraphatk.graph.pairs import Pairs
 from jgraphatk.models import Autoencoder
 from jgraphatk.settings import LINK_SCHEDULE, Schedule
@@ -41,12 +41,12 @@ class LinkPredictor(struct.PyTreeNode):
 
     def embed(self, graph: GraphLike) -> Float[np.ndarray, "n width"]:
         """The embeddings of any graph, on the host."""
-        arrays = to_arrays(graph, padded=True, trainable=False)
+        arrays = for_scoring(graph)
         return np.asarray(self.encode(arrays))[np.asarray(arrays.is_node)]
 
     def score(self, graph: GraphLike, pairs: Pairs) -> Float[np.ndarray, "pairs"]:
         """The logit of a link for each pair, on the host."""
-        arrays, pairs = to_arrays(graph, padded=True, trainable=False), np.asarray(pairs)
+        arrays, pairs = for_scoring(graph), np.asarray(pairs)
         if ((pairs < 0) | (pairs >= np.asarray(arrays.is_node).sum())).any():
             raise InputError("a pair names a node that the graph does not have")
         listed = padded_pairs(pairs, np.ones(len(pairs), np.float32), arrays.num_rows)
@@ -114,10 +114,8 @@ class LinkObjective:
         return State(state.variables | {"params": params}, optimizer, state.extra), loss
 
     def validate(self, variables: Variables, data: LinkData) -> Array:
-        logits, signs = (
-            jnp.asarray(self.model.apply(variables, data.graph, data.val_pairs)),
-            data.val_pairs.values,
-        )
+        logits = jnp.asarray(self.model.apply(variables, data.graph, data.val_pairs))
+        signs = data.val_pairs.values
         return link_loss(logits, signs > 0, logits, signs < 0)
 
 

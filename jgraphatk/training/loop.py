@@ -16,6 +16,7 @@ from jgraphatk.errors import DivergedError
 from jgraphatk.graph import GraphArrays
 from jgraphatk.keys import bulk_key
 from jgraphatk.settings import Schedule
+from jgraphatk.settings.compiler import LOOP_OPTIONS
 
 Variables = dict[str, PyTree]  # Flax collections: "params", and any that a model updates itself.
 
@@ -62,14 +63,15 @@ def fit(key: PRNGKeyArray, objective: Objective, data: PyTree, schedule: Schedul
       DivergedError: a loss was not finite.
     """
     end = _run(key, objective, data, schedule.max_epochs, schedule.patience)
+    epochs, best_epoch = int(end.epoch), int(end.best_epoch)
     if not end.finite:
         raise DivergedError(
-            f"the loss is not finite at epoch {int(end.epoch)}; lower --learning_rate or scale the features"
+            f"the loss is not finite at epoch {epochs}; lower --learning_rate or scale the features"
         )
     # The last update is never validated. It is kept if the loss was still falling.
-    if not schedule.patience or end.best_epoch == schedule.max_epochs - 1:
-        return Fit(end.state.variables, int(end.epoch), int(end.epoch))
-    return Fit(end.best, int(end.epoch), int(end.best_epoch))
+    if not schedule.patience or best_epoch == schedule.max_epochs - 1:
+        return Fit(end.state.variables, epochs, epochs)
+    return Fit(end.best, epochs, best_epoch)
 
 
 def init_key(key: PRNGKeyArray) -> PRNGKeyArray:
@@ -125,7 +127,7 @@ class _Carry(NamedTuple):
     finite: Array
 
 
-@functools.partial(jax.jit, static_argnames="objective")
+@functools.partial(jax.jit, static_argnames="objective", compiler_options=LOOP_OPTIONS)
 def _run(key: PRNGKeyArray, objective: Objective, data: PyTree, max_epochs: int, patience: int) -> _Carry:
     data = with_fixed_graph(data)
 

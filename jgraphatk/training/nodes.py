@@ -13,7 +13,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from jgraphatk.errors import InputError
-from jgraphatk.graph import UNLABELLED, Graph, GraphArrays, GraphLike, NodeSplit, to_arrays
+from jgraphatk.graph import UNLABELLED, Graph, GraphArrays, GraphLike, NodeSplit, for_scoring, to_arrays
 from jgraphatk.settings import NODE_SCHEDULE, Schedule
 from jgraphatk.sparse import capacity
 from jgraphatk.training.loop import State, Variables, apply_training, descend, fit, init_variables
@@ -34,7 +34,7 @@ class Classifier(struct.PyTreeNode):
 
     def logits(self, graph: GraphLike) -> Float[np.ndarray, "n classes"]:
         """The logits for any graph, on the host."""
-        arrays = to_arrays(graph, padded=True, trainable=False)
+        arrays = for_scoring(graph)
         return np.asarray(self(arrays))[np.asarray(arrays.is_node)]
 
 

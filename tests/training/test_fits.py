@@ -137,7 +137,9 @@ def test_every_training_step_lowers_for_gpus_and_tpus(name, small_graph, links, 
     leaves, structure = jax.tree.flatten(data)
 
     def train(key, leaves):
-        return jax.tree.leaves(loop._run(key, objective, jax.tree.unflatten(structure, leaves), 5, 2))
+        return jax.tree.leaves(
+            loop._run.__wrapped__(key, objective, jax.tree.unflatten(structure, leaves), 5, 2)
+        )
 
     exported = jax.export.export(jax.jit(train), platforms=["cuda", "tpu"])(KEY, leaves)
     assert "cpu_csr" not in exported.mlir_module()

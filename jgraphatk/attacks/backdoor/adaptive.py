@@ -20,7 +20,7 @@ from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor
 from jgraphatk.attacks.backdoor.local import Surroundings, Weights, surroundings, triggered_logit
 from jgraphatk.attacks.backdoor.rows import feature_rows, largest_entries, rarest_columns
 from jgraphatk.errors import InputError
-from jgraphatk.graph import Graph, Injection, inject, to_arrays
+from jgraphatk.graph import Graph, Injection, for_scoring, inject
 from jgraphatk.graph.pairs import Pairs
 from jgraphatk.keys import host_rng
 from jgraphatk.settings.backdoor import BACKDOORS
@@ -66,9 +66,7 @@ def adaptive_backdoor(
         raise InputError("detector_weight needs a detector; set `detector` on the Attacker")
     signature_key, poison_key = jax.random.split(key)
     weights = Weights.of(attacker.proxy())
-    around = functools.lru_cache(1)(
-        lambda graph: surroundings(weights, to_arrays(graph, padded=True, trainable=False))
-    )
+    around = functools.lru_cache(1)(lambda graph: surroundings(weights, for_scoring(graph)))
     builder = _Builder(weights, around, rounds, _typical_value(attacker.graph))
     pairs = rejected_hubs(attacker)[: attacker.num_pairs]
     if len(pairs):

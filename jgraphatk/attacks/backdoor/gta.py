@@ -17,7 +17,7 @@ from jgraphatk.attacks.backdoor.rows import feature_rows
 from jgraphatk.attacks.backdoor.selection import select_pairs
 from jgraphatk.attacks.backdoor.templates import SLOTS, TEMPLATE_SIZE, allowed_slots, oriented, wire
 from jgraphatk.attacks.backdoor.trainee import Trainee
-from jgraphatk.graph import Graph, GraphArrays, Injection, to_arrays
+from jgraphatk.graph import Graph, GraphArrays, Injection, for_scoring
 from jgraphatk.graph.pairs import Pairs
 from jgraphatk.keys import bulk_key, host_rng
 from jgraphatk.settings.backdoor import BACKDOORS
@@ -100,10 +100,7 @@ def graph_trojaning_attack(
         return Backdoor.planted(key, graph, pairs, trigger, **TEMPLATE_SIZE)
 
     params, optimizer = _init(init_key, generator, graph.num_features)
-    arrays, surrogate = (
-        to_arrays(graph, padded=True, trainable=False),
-        Trainee.from_proxy(train_key, attacker),
-    )
+    arrays, surrogate = for_scoring(graph), Trainee.from_proxy(train_key, attacker)
     for index in range(rounds):
         if index and len(pairs):
             surrogate = surrogate.trained(STEPS_PER_ROUND, backdoor(params).poison)
