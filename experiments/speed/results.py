@@ -13,6 +13,7 @@ from pathlib import Path
 
 from experiments.speed.case import Case, Work
 from experiments.speed.runner import Measurement
+from jgraphatk.settings.compiler import CORES
 
 Row = dict[str, str]
 
@@ -38,7 +39,7 @@ def rows_of(case: Case, measure: Callable[[Work], Measurement], device: str = "c
             "ratio": ratio,
             "goal": yardstick.goal,
             "met": yardstick.is_met_by(ratio),
-            "load_per_core": os.getloadavg()[0] / _cores(),
+            "load_per_core": os.getloadavg()[0] / CORES,
             "date": datetime.date.today(),
             "machine": _machine(device),
         }
@@ -111,10 +112,6 @@ def _memory(gigabytes: str) -> str:
     return gigabytes and f"{float(gigabytes):.2f} GB"
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @functools.cache
 def _machine(device: str) -> str:
     cpuinfo = Path("/proc/cpuinfo")
@@ -124,4 +121,4 @@ def _machine(device: str) -> str:
     ]
     processor = model[1] if model else platform.machine()
     gpus = subprocess.check_output(_NAME_GPUS, text=True).splitlines() if device == "gpu" else []
-    return "; ".join([*gpus[:1], f"{_cores()} cores of {processor}", *dict.fromkeys(versions)])
+    return "; ".join([*gpus[:1], f"{CORES} cores of {processor}", *dict.fromkeys(versions)])

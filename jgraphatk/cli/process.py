@@ -1,5 +1,7 @@
-"""What the command sets for its whole process: caches, the import path and Ctrl-C."""
+"""What the command sets for its whole process: the compiler, caches, the import path and Ctrl-C."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -15,7 +17,7 @@ Value = TypeVar("Value")
 
 
 def prepare_process() -> None:
-    """Sets up JAX's compiler and its cache. It goes through the environment, which workers inherit."""
+    """Sets up the libraries. That goes through the environment, which workers inherit and users override."""
     os.environ.setdefault("XLA_FLAGS", " ".join(f"--{k}={v}".lower() for k, v in compiler.OPTIONS.items()))
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(platformdirs.user_cache_path("jgraphatk") / "jax"))
     # A small graph's run is many short compilations, none of which JAX would keep by default.
@@ -24,6 +26,9 @@ def prepare_process() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # NumPy's few products here are tiny, and its idle threads would spin on the cores that JAX needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and tracing make millions of lasting objects, which Python would search for cycles many times.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def import_from_current_folder() -> None:

@@ -38,7 +38,9 @@ def trials(configs: Sequence[TrialConfig], run: RunConfig, hosts: HostsConfig) -
             print("jgraphatk: interrupted; the same command goes on from here", file=sys.stderr, flush=True)
             store.write_table()
 
-        results = interruptible(lambda: complete(store, jobs, missing, run, progress), on_interrupt)
+        results = interruptible(
+            lambda: complete(store, jobs, missing, run, progress, threaded=True), on_interrupt
+        )
     if (results["error"] == "").any():
         print(f"{format_results(results)}\n\nEvery trial: {store.table_path}")
     return _raise_failures(results, store)

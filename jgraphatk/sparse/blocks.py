@@ -12,7 +12,10 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int
 
+from jgraphatk.sparse.kernels import fold_tiles
 from jgraphatk.sparse.operator import Entries, Operator
+
+_LONG_LIST = 2**17
 
 
 class DenseMatrix(Operator, struct.PyTreeNode):
@@ -76,7 +79,28 @@ class EdgeList(Operator, struct.PyTreeNode):
         return EdgeList(self.rows, self.columns, values, self.size)
 
     def __matmul__(self, dense: Array) -> Array:
-        return jax.ops.segment_sum(self.values[:, None] * dense[self.columns], self.rows, self.size[0])
+        if len(self.values) > _LONG_LIST:
+            return _long_product(self, dense)
+        return _add_product(dense, jnp.zeros((self.size[0], dense.shape[1])), *self.entries())
+
+
+def _add_product(dense: Array, total: Array, rows: Array, columns: Array, values: Array) -> Array:
+    return total.at[rows].add(values[:, None] * dense[columns])
+
+
+@jax.custom_vjp
+def _long_product(matrix: EdgeList, dense: Array) -> Array:
+    """A product that holds no slots × width array, nor does its gradient."""
+    zeros = jnp.zeros((matrix.shape[0], dense.shape[1]))
+    return fold_tiles(functools.partial(_add_product, dense), zeros, matrix.entries(), _LONG_LIST)
+
+
+def _long_product_backward(inputs: tuple[EdgeList, Array], grad: Array) -> tuple[EdgeList, Array]:
+    matrix, dense = inputs
+    return matrix.replace(rows=None, columns=None, values=matrix.pair_scores(grad, dense)), matrix.T @ grad
+
+
+_long_product.defvjp(lambda *inputs: (_long_product(*inputs), inputs), _long_product_backward)
 
 
 class BlockMatrix(Operator, struct.PyTreeNode):

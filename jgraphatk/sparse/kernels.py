@@ -1,4 +1,6 @@
-"""The two kernels that all sparse work reduces to, as they run on one device."""
+"""The kernels that all sparse work reduces to, as they run on one device."""
+
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,15 @@ _TILE_FLOATS = 2**16  # A tile's gathered rows stay in a CPU's cache.
 def gather(array: Array, indices: Int[Array, "..."]) -> Array:
     """array[indices] for indices that were checked on the host."""
     return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def fold_tiles(add: Callable[..., Array], total: Array, lists: Sequence[Array], most: int) -> Array:
+    """Folds add(total, *lists) over at most `most` places of the lists at a time, padded with zeros."""
+    tiles = -(-len(lists[0]) // most)
+    if tiles <= 1:
+        return add(total, *lists)
+    tiled = [jnp.pad(each, (0, -len(each) % tiles)).reshape(tiles, -1) for each in lists]
+    return jax.lax.scan(lambda total, tile: (jax.checkpoint(add)(total, *tile), None), total, tiled)[0]
 
 
 def csr_product(

@@ -1,14 +1,17 @@
 """A few weighted sums of a feature matrix's rows."""
 
+import functools
+
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jgraphatk.sparse.blocks import DenseMatrix
-from jgraphatk.sparse.kernels import gather
+from jgraphatk.sparse.kernels import fold_tiles, gather
 from jgraphatk.sparse.matrix import SparseMatrix
 from jgraphatk.sparse.operator import Operator
 
 _SLACK, _SPARE_ROWS = 1.5, 1024
+_TILE_ENTRIES = 2**17
 
 
 def mix_rows(weights: Operator, matrix: Operator) -> Float[Array, "few columns"]:
@@ -24,7 +27,11 @@ def mix_rows(weights: Operator, matrix: Operator) -> Float[Array, "few columns"]
         return weights @ matrix.array
     if not isinstance(matrix, SparseMatrix):
         raise TypeError(f"cannot mix the rows of a {type(matrix).__name__}")
-    mixes, rows, shares = weights.entries()
+    zeros = jnp.zeros((weights.shape[0], matrix.shape[1]))
+    return fold_tiles(functools.partial(_add_rows, matrix), zeros, weights.entries(), _TILE_ENTRIES)
+
+
+def _add_rows(matrix: SparseMatrix, total: Array, mixes: Array, rows: Array, shares: Array) -> Array:
     starts, stops = matrix.pattern.row_slots()
     lengths = (stops - starts)[rows]
     size = int((_SLACK * len(rows) + _SPARE_ROWS) * len(matrix.values) / matrix.shape[0])
@@ -36,4 +43,4 @@ def mix_rows(weights: Operator, matrix: Operator) -> Float[Array, "few columns"]
     slots = jnp.where(is_used, places + gather(stops[rows] - jnp.cumsum(lengths), entry), 0)
     values = jnp.where(is_used, gather(matrix.values, slots), 0)
     cells = gather(mixes, entry), gather(matrix.pattern.columns, slots)
-    return jnp.zeros((weights.shape[0], matrix.shape[1])).at[cells].add(gather(shares, entry) * values)
+    return total.at[cells].add(gather(shares, entry) * values)

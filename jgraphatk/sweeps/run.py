@@ -56,11 +56,16 @@ def sweep(
 
 
 def complete(
-    store: Store, jobs: Sequence[Job], missing: Sequence[Job], run: RunConfig, progress: Progress
+    store: Store,
+    jobs: Sequence[Job],
+    missing: Sequence[Job],
+    run: RunConfig,
+    progress: Progress,
+    threaded: bool = False,
 ) -> pd.DataFrame:
-    """Runs the `missing` ones of `jobs` into the store, and returns the rows of all."""
+    """Runs the `missing` ones of `jobs` into the store, and returns the rows of all. See `execute`."""
     failed = {}
-    with contextlib.closing(execute(missing, run, progress)) as outcomes:
+    with contextlib.closing(execute(missing, run, progress, threaded)) as outcomes:
         if missing:
             store.create()
         progress.start(len(missing), len(jobs))
@@ -77,12 +82,17 @@ def complete(
     return as_table(failed.get(job.trial_id) or store.row(job.trial_id) for job in jobs)
 
 
-def execute(jobs: Sequence[Job], run: RunConfig, progress: Progress) -> Outcomes:
-    """Reads the graphs at once, and runs the jobs as their outcomes are asked for."""
+def execute(jobs: Sequence[Job], run: RunConfig, progress: Progress, threaded: bool = False) -> Outcomes:
+    """Reads the graphs at once, and runs the jobs as their outcomes are asked for.
+
+    Args:
+      threaded: seeds may run side by side. Threads lose a caller's JAX contexts, so only the command asks.
+    """
     if not jobs:
         return (Outcome(job) for job in jobs)
     # These import JAX, which a finished sweep does without; the last also needs an optional extra.
     from jgraphatk.sweeps.execute import load_batches, run_here
+    from jgraphatk.sweeps.threads import run_on_threads, useful_threads
     from jgraphatk.sweeps.workers import run_on_workers
 
     batches = load_batches(jobs, run.data_dir, progress.note)
@@ -90,4 +100,8 @@ def execute(jobs: Sequence[Job], run: RunConfig, progress: Progress) -> Outcomes
         from jgraphatk.sweeps.cluster import run_on_cluster
 
         return run_on_cluster(batches, run.scheduler, progress.note)
-    return run_on_workers(batches, run.workers) if run.workers else run_here(batches, progress.stage)
+    if run.workers:
+        return run_on_workers(batches, run.workers)
+    if threaded and (threads := useful_threads(batches)) > 1:
+        return run_on_threads(batches, threads, progress.stage)
+    return run_here(batches, progress.stage)

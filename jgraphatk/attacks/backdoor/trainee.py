@@ -14,6 +14,7 @@ from jgraphatk.attacks.backdoor.interface import Attacker, Victim
 from jgraphatk.errors import DivergedError
 from jgraphatk.graph import Injection, LinkSplit, poison_links
 from jgraphatk.graph.pairs import NO_PAIRS
+from jgraphatk.settings.compiler import LOOP_OPTIONS
 from jgraphatk.training import LinkPredictor
 from jgraphatk.training.link_data import LinkData, link_data
 from jgraphatk.training.links import LinkObjective
@@ -71,7 +72,7 @@ def _init(key: PRNGKeyArray, objective: LinkObjective, data: LinkData) -> State:
     return objective.init(init_key(key), data)
 
 
-@functools.partial(jax.jit, static_argnames="objective")
+@functools.partial(jax.jit, static_argnames="objective", compiler_options=LOOP_OPTIONS)
 def _train(
     key: PRNGKeyArray, objective: LinkObjective, state: State, data: LinkData, start: int, stop: int
 ) -> tuple[State, Array]:

@@ -184,7 +184,11 @@ def gnia(
     params = train_generator(bulk_key(key), problem, clues, attack_steps)
     scores = exposure(problem, problem.graph.adjacency, contest(problem, clues.logits))
     ranked = best_among(scores, problem.is_target, budget.nodes)
-    around = surroundings(problem, ranked[jnp.arange(budget.nodes) % problem.is_target.sum().clip(min=1)])
+    targets = ranked[jnp.arange(budget.nodes) % problem.is_target.sum().clip(min=1)]
+    # A batch at a time, as each target takes a column of n numbers.
+    batches = jnp.resize(targets, (-(-budget.nodes // _BATCH), _BATCH))
+    parts = jax.lax.map(lambda batch: surroundings(problem, batch), batches)
+    around = jax.tree.map(lambda part: jax.lax.collapse(part, 0, 2)[: budget.nodes], parts)
     rows, links = map(jnp.asarray, Generator(budget).apply(params, clues, around))
     _, chosen = jax.lax.top_k(links, slots_per_fake(budget))
     mask = Mask.of_neighbours(jnp.take_along_axis(around.candidates, chosen, 1), problem)
