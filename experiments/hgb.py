@@ -17,6 +17,7 @@ ATTACKS = ["link_backdoor", "single_node", "erb", "gta", "homophily"]
 
 EVERYWHERE: dict[str, Any] = {"dataset": DATASETS, "model": MODELS}
 CITESEER: dict[str, Any] = {"dataset": "citeseer", "model": MODELS}
+COMMON_TRAINING: dict[str, Any] = {"learning_rate": 0.01, "normalize_features": True}
 ASR = {"ASR": "asr", "BPD": "bpd"}
 CONTROLS = {
     "no trigger": "asr_no_trigger",
@@ -36,8 +37,8 @@ EXHIBITS: list[Exhibit | Special] = [
             [{"dataset": DATASETS, "attack": ATTACKS}], ["dataset", "attack"], [],
             SIZES | {"detection AUROC": "detect_auroc"}),
     Exhibit("figure3", "Figure 3: the poisoning rate", BackdoorConfig,
-            [{"dataset": SMALL, "poison_rate": [step / 500 for step in range(1, 8)]}],
-            ["dataset", "poison_rate"], [], ASR | {"ASR at 5% FPR": "asr_at_fpr5"}, drawn=True),
+            [{"dataset": SMALL, "model": MODELS, "poison_rate": [step / 500 for step in range(1, 8)]}],
+            ["model", "poison_rate"], ["dataset"], ASR | {"ASR at 5% FPR": "asr_at_fpr5"}, drawn=True),
     Exhibit("figure4", "Figure 4: with and without poisoning", BackdoorConfig,
             [EVERYWHERE | {"poison_rate": [0.0, 0.01]}], ["poison_rate", "model"], ["dataset"],
             {"ASR": "asr"}, drawn=True),
@@ -58,9 +59,17 @@ EXHIBITS: list[Exhibit | Special] = [
     Exhibit("choices", "What the paper leaves open, with GAE", BackdoorConfig,
             [{"dataset": SMALL} | choice for choice in (
                 {}, {"learning_rate": 0.01}, {"normalize_features": True}, {"negatives": "fixed"},
-                {"learning_rate": 0.01, "normalize_features": True})],
+                COMMON_TRAINING)],
             ["dataset", "learning_rate", "normalize_features", "negatives"], [],
             {"AUC": "auc_clean"} | ASR | CONTROLS),
+    Exhibit("baselines", "What it leaves open about three baselines, with GAE on Cora", BackdoorConfig,
+            [{"dataset": "cora"} | choice for choice in (
+                {"attack": "single_node"}, {"attack": "single_node", "trigger_batch": [8, 4, 1]},
+                {"attack": "single_node", "trigger_features": 100},
+                {"attack": "erb"}, {"attack": "erb"} | COMMON_TRAINING,
+                {"attack": "gta", "rounds": [4, 0]}, {"attack": "gta", "rounds": [4, 0]} | COMMON_TRAINING)],
+            ["attack", "trigger_batch", "trigger_features", "rounds", "learning_rate", "normalize_features"],
+            [], ASR | CONTROLS),
 ]  # fmt: skip
 
 if __name__ == "__main__":
