@@ -5,6 +5,10 @@ os.environ["JAX_PLATFORMS"] = os.environ.get("JAX_PLATFORMS", "cpu")
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+# For JAX_PLATFORMS=cuda: full precision, no tuning, and room for the other test processes.
+os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "float32"
+os.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
 import hypothesis
 import pytest

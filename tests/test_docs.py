@@ -43,12 +43,19 @@ def test_examples_run(page, tmp_path, monkeypatch):
     runpy.run_path(str(script), run_name="__main__")
 
 
-def test_the_api_page_lists_names_and_arguments_that_exist():
+def has_own_docstring(found):
+    """Python makes one up for a partial, a dataclass or a named tuple that has none."""
+    made_up = ("partial(", "Create a new function", f"{getattr(found, '__name__', '')}(")
+    return bool(found.__doc__) and not found.__doc__.startswith(made_up)
+
+
+def test_the_api_page_lists_documented_names_and_arguments_that_exist():
     _, *sections = re.split(r"^## `(.*)`$", (ROOT / "docs" / "api.md").read_text("utf-8"), flags=re.MULTILINE)
     assert sections
     for package, section in zip(sections[::2], sections[1::2], strict=True):
         first_cells = " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE))
         for name, arguments in re.findall(r"`([\w.]+)(?:\((.*?)\))?`", first_cells):
             found = pkgutil.resolve_name(f"{package}.{name}" if "." in name else f"{package}:{name}")
+            assert has_own_docstring(found), name
             listed = re.findall(r"\w+", arguments)
             assert not listed or set(listed) <= set(inspect.signature(found).parameters), name

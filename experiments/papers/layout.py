@@ -87,7 +87,8 @@ class _Curves:
     """Draws one column: a line for each value of the leading row settings, over the last one."""
 
     def __init__(self, exhibit: Exhibit, cells: Sequence[_Cell]) -> None:
-        self.axis, self.units = exhibit.rows[-1], {metric: name for name, metric in exhibit.metrics.items()}
+        *self.leading, self.axis = exhibit.rows
+        self.units = {metric: name for name, metric in exhibit.metrics.items()}
         self.lines = list(dict.fromkeys(cell.row[:-1] for cell in cells))
         self.places = list(dict.fromkeys(cell.row[-1] for cell in cells))
 
@@ -100,7 +101,10 @@ class _Curves:
                 [cell.row[-1] if numeric else self.places.index(cell.row[-1]) + shift for cell in own],
                 [100 * cell.mean for cell in own],
                 [100 * cell.std for cell in own],
-                label=" ".join(map(str, line)),
+                label=" ".join(
+                    value if isinstance(value, str) else f"{name}={value:g}"
+                    for name, value in zip(self.leading, line, strict=True)
+                ),
                 color=SERIES[index % len(SERIES)],
                 marker="os"[index // len(SERIES) % 2],
                 linestyle="-" if numeric else "none",

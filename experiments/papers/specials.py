@@ -18,8 +18,7 @@ from jgraphatk.attacks.injection.gafnc import gan_features
 from jgraphatk.attacks.injection.tdgia import tdgia
 from jgraphatk.defenses import suspicion
 from jgraphatk.evaluation.observations import observe
-from jgraphatk.graph import poison_links, split_links, split_nodes
-from jgraphatk.graph.budget import trial_budget
+from jgraphatk.graph import poison_links, split_links, split_nodes, trial_budget
 from jgraphatk.report.figures.drawing import STYLE, plot
 from jgraphatk.report.figures.samples import Sample, draw_tsne, samples
 from jgraphatk.report.study import make_study

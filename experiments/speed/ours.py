@@ -12,8 +12,7 @@ from flax import serialization
 from experiments.speed.timing import Timing, per_call, per_step
 from jgraphatk import data, evaluation, models, sparse
 from jgraphatk.attacks.injection import Problem, make_problem
-from jgraphatk.graph import split_links, split_nodes
-from jgraphatk.graph.budget import trial_budget
+from jgraphatk.graph import split_links, split_nodes, trial_budget
 from jgraphatk.models.build import link_model, node_model
 from jgraphatk.settings import BackdoorConfig, InjectConfig, Schedule, TrialConfig
 from jgraphatk.training import Classifier, fit_links, fit_nodes

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from jgraphatk import data, defenses
-from jgraphatk.cli.tables import align, printable
+from jgraphatk.cli.tables import align
 from jgraphatk.settings import DataConfig
 from jgraphatk.settings.run import InfoConfig, InputConfig, OutputConfig
 from jgraphatk.sweeps.files import write_csv
+from jgraphatk.text import printable
 
 SUSPECTS_SHOWN = 10
 

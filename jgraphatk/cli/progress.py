@@ -9,6 +9,8 @@ from jgraphatk.sweeps.run import Progress
 
 
 class ShownProgress(Progress):
+    """Shows a sweep's progress. Close it to clear the bar."""
+
     def __init__(self) -> None:
         self._bar: tqdm | None = None
         self._ended = self._failed = self._missing = 0

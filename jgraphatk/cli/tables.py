@@ -10,6 +10,7 @@ import pandas as pd
 from jgraphatk.cli.help import WIDTH
 from jgraphatk.settings.methods import NONE
 from jgraphatk.sweeps.summary import format_mean_std, label_columns, shared_settings, summarize
+from jgraphatk.text import printable
 
 
 class Column(NamedTuple):
@@ -109,11 +110,6 @@ def align(rows: Sequence[Sequence[str]], left: int) -> str:
         for row in rows
     )
     return "\n".join(f"  {line}".rstrip() for line in lines if line.strip())
-
-
-def printable(text: str) -> str:
-    """Text from a user's file, with the characters that would steer a terminal written as escapes."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def _table(summary: pd.DataFrame, labels: list[str], columns: Sequence[Column]) -> str:

@@ -29,7 +29,8 @@ def trials(configs: Sequence[TrialConfig], run: RunConfig, hosts: HostsConfig) -
 
         missing = join(hosts, run, jobs, missing)
         if hosts.process_id:
-            return follow(missing, run)
+            follow(missing, run)
+            return
 
     with contextlib.closing(ShownProgress()) as progress:
 
@@ -43,7 +44,7 @@ def trials(configs: Sequence[TrialConfig], run: RunConfig, hosts: HostsConfig) -
         )
     if (results["error"] == "").any():
         print(f"{format_results(results)}\n\nEvery trial: {store.table_path}")
-    return _raise_failures(results, store)
+    _raise_failures(results, store)
 
 
 def report(output: OutputConfig) -> None:

@@ -9,9 +9,10 @@ from jaxtyping import Float, Int
 
 from jgraphatk.data.files import check_limit
 from jgraphatk.data.layout import is_number
-from jgraphatk.data.tables import Table, listing
+from jgraphatk.data.tables import Table
 from jgraphatk.errors import InputError
 from jgraphatk.graph.graph import NO_PART, TEST, TRAIN, VAL
+from jgraphatk.text import listing
 
 SPLIT_NAMES = "split|subset"
 
@@ -63,9 +64,8 @@ def read_features(table: Table, frame: pd.DataFrame, columns: list[int]) -> tupl
     notes = [f"{name}: features from columns {listing(used)}"]
     notes += [f"{name}: columns of text left out of the features: {listing(text)}"] * bool(text)
     notes += [f"{name}: commas in numbers read as decimal points"] * bool(with_commas)
-    return sp.csr_array(
-        np.concatenate(list(blocks.values()), axis=1, dtype=np.float32, casting="unsafe")
-    ), notes
+    values = np.concatenate(list(blocks.values()), axis=1, dtype=np.float32, casting="unsafe")
+    return sp.csr_array(values), notes
 
 
 def _has_decimal_commas(table: Table, texts: pd.Series, column: int) -> bool:

@@ -134,27 +134,22 @@ class Draft:
         if not len(graph.edges):
             raise InputError(f"{self.source} has no edge between two different nodes; check the file")
         numbered = self.ids.dtype != object and np.array_equal(self.ids, np.arange(n))
-        graph = graph.replace(
-            node_ids=None if numbered else self.ids,
-            notes=(*self.notes, *graph.notes),
-        )
+        graph = graph.replace(node_ids=None if numbered else self.ids, notes=(*self.notes, *graph.notes))
         wanted = config.node_split != RANDOM_SPLIT and (config.node_split or classes is not None)
         if wanted and parts is not None:
             placed = np.append(parts[0], NO_PART)[parts[1]]
             graph = with_node_split(graph, placed == TRAIN, placed == VAL, placed == TEST)
         if self.edge_parts is not None:
             graph = self._with_held_out_edges(graph, self.edge_parts)
-        return (
-            with_sides(graph, self.sides) if is_file(config.dataset) and config.bipartite != "no" else graph
-        )
+        may_have_sides = is_file(config.dataset) and config.bipartite != "no"
+        return with_sides(graph, self.sides) if may_have_sides else graph
 
     def _last(self, field: str) -> tuple[Any, Int[np.ndarray, "n"]] | None:
         """A field of the last file that has it, and that file's row for each node, or −1."""
         for file in reversed(self.node_files):
             if getattr(file, field) is not None:
-                return getattr(file, field), np.arange(len(self.ids)) if file.ids is None else locate(
-                    self.ids, file.ids
-                )
+                rows = np.arange(len(self.ids)) if file.ids is None else locate(self.ids, file.ids)
+                return getattr(file, field), rows
         return None
 
     def _ids_of_rows(self, file: NodeFile) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -12,9 +12,10 @@ from jgraphatk.data.files import text_parts
 from jgraphatk.data.ids import read_with_ids, similar_ids
 from jgraphatk.data.layout import plain
 from jgraphatk.data.numbering import number_ids
-from jgraphatk.data.tables import Table, listing, open_table
+from jgraphatk.data.tables import Table, open_table
 from jgraphatk.errors import InputError
 from jgraphatk.settings import DataConfig
+from jgraphatk.text import listing
 
 _SOURCE_NAMES = r"(source|src|from|head)( ?node)?( ?id)?|(node|id) ?[1a]"
 _TARGET_NAMES = r"(target|tgt|dst|dest|destination|to|tail)( ?node)?( ?id)?|(node|id) ?[2b]"
@@ -74,9 +75,8 @@ def _read_edges(table: Table, ends: list[int], split: list[int]) -> Draft:
     name = table.path.name
     notes = [f"{name}: columns {table.title(ends[0])} and {table.title(ends[1])} read as undirected edges"]
     others = [table.title(column) for column in frame if column not in ends + split and frame[column].count()]
-    notes += [f"{name}: weights or other columns ignored: {listing(others)}"] * bool(others) + similar_ids(
-        ids
-    )
+    notes += [f"{name}: weights or other columns ignored: {listing(others)}"] * bool(others)
+    notes += similar_ids(ids)
     parts = read_parts(table, frame, split[0], "edge_split") if split else None
     return Draft(str(table.path), ids, edges, growing=True, edge_parts=parts, notes=(*table.notes, *notes))
 

@@ -42,6 +42,7 @@ def check_limit(path: str | Path, count: int, what: str) -> None:
 
 
 def is_compressed(path: Path) -> bool:
+    """Whether the name ends in .gz, .bz2 or .xz."""
     return path.suffix.lower() in _OPENERS
 
 
@@ -83,9 +84,8 @@ def text_parts(path: Path) -> Iterator[str]:
     size = 0
     with reading(path), open_file(path, "rt", encoding="utf-8-sig") as file:
         while part := file.read(_CHARACTERS_AT_ONCE) + file.readline(_CHARACTERS_AT_ONCE):
-            check_limit(
-                path, size := size + len(part), "bytes"
-            )  # A small compressed file can hold any amount.
+            size += len(part)
+            check_limit(path, size, "bytes")  # A small compressed file can hold any amount.
             if "\0" in part:
                 raise InputError(f"{path} is not UTF-8 text (it holds zero bytes); save it as UTF-8")
             yield part

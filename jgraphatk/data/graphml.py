@@ -14,11 +14,11 @@ from jgraphatk.data.layout import plain
 from jgraphatk.data.node_files import as_features
 from jgraphatk.data.node_tables import KEY_NAMES, label_names
 from jgraphatk.data.numbering import number_ids
-from jgraphatk.data.tables import listing
 from jgraphatk.errors import InputError
 from jgraphatk.graph.convert import WEIGHTS_NOTE, networkx_edges, networkx_sides
 from jgraphatk.graph.labels import are_classes, number_classes
 from jgraphatk.settings import DataConfig
+from jgraphatk.text import listing
 
 Attributes = dict[str, list[Any]]  # Each attribute's value on every node, or None.
 
@@ -61,12 +61,8 @@ def read_graphml(path: Path, config: DataConfig) -> Draft:
 def _nodes(path: Path, ids: np.ndarray, attributes: Attributes, config: DataConfig) -> NodeFile:
     like_labels = [name for name in attributes if re.fullmatch(label_names("x" in attributes), plain(name))]
     label = None if config.labels else _label(path, attributes, like_labels, config)
-    barred = {
-        config.label_column,
-        "bipartite",
-        *like_labels,
-        *(_DRAWING if {"x", "y"} <= attributes.keys() else ()),
-    }
+    drawing = _DRAWING if {"x", "y"} <= attributes.keys() else ()
+    barred = {config.label_column, "bipartite", *like_labels, *drawing}
     numeric = [
         name
         for name, values in attributes.items()
@@ -80,17 +76,11 @@ def _nodes(path: Path, ids: np.ndarray, attributes: Attributes, config: DataConf
             name for name in attributes if name not in (label, "bipartite", *numeric)
         ],
     }
-    return NodeFile(
-        str(path),
-        ids,
-        as_features(np.array([attributes[name] for name in numeric], float).T, str(path))
-        if numeric
-        else None,
-        number_classes(attributes[label], f"{path}, attribute {label!r}") if label else None,
-        notes=tuple(
-            f"{path.name}: {use} {listing(list(map(repr, names)))}" for use, names in uses.items() if names
-        ),
-    )
+    values = np.array([attributes[name] for name in numeric], float).T
+    features = as_features(values, str(path)) if numeric else None
+    classes = number_classes(attributes[label], f"{path}, attribute {label!r}") if label else None
+    notes = (f"{path.name}: {use} {listing(list(map(repr, names)))}" for use, names in uses.items() if names)
+    return NodeFile(str(path), ids, features, classes, notes=tuple(notes))
 
 
 def _label(path: Path, attributes: Attributes, like_labels: list[str], config: DataConfig) -> str | None:

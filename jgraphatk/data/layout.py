@@ -35,6 +35,7 @@ def plain(name: str) -> str:
 
 
 def is_number(cell: str) -> bool:
+    """Whether a cell is a number, with a decimal point or comma."""
     return bool(_NUMBER.fullmatch(cell))
 
 

@@ -1,6 +1,5 @@
 """The one function that turns a name or files into a graph."""
 
-import difflib
 import os
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from jgraphatk.errors import InputError
 from jgraphatk.graph import Graph, largest_component
 from jgraphatk.settings import DataConfig
 from jgraphatk.settings.data import NAMED_GRAPHS, SYNTHETIC, is_file, is_synthetic
+from jgraphatk.text import did_you_mean
 
 
 def load(
@@ -49,9 +49,7 @@ def _built_in(name: str, data_dir: str | Path | None) -> Graph | None:
         return synthetic_named(name) if is_synthetic(name) else load_named(name.lower(), data_dir)
     if not Path(name).expanduser().exists():
         names = (SYNTHETIC, *NAMED_GRAPHS)
-        hint = "".join(
-            f" (did you mean {word}?)" for word in difflib.get_close_matches(name.lower(), names, 1)
-        )
+        hint = did_you_mean(name, names)
         raise InputError(
             f"--dataset={name} is unknown, and there is no such file{hint}; check the path, or choose from "
             + ", ".join(names)

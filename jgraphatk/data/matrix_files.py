@@ -9,12 +9,12 @@ import scipy.sparse as sp
 from jgraphatk.data.arrays import Npz, read_matrix_market
 from jgraphatk.data.draft import Draft, NodeFile
 from jgraphatk.data.node_files import as_classes, as_features
-from jgraphatk.data.tables import listing
 from jgraphatk.errors import InputError
 from jgraphatk.graph.convert import WEIGHTS_NOTE, matrix_edges
 from jgraphatk.graph.graph import NO_PART, TEST, TRAIN, UNLABELLED, VAL, fake_names
 from jgraphatk.graph.labels import Classes
 from jgraphatk.settings import DataConfig
+from jgraphatk.text import listing
 
 _SPLIT_KEYS = {"idx_train": TRAIN, "idx_val": VAL, "idx_test": TEST}
 

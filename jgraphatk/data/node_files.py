@@ -18,8 +18,9 @@ from jgraphatk.data.ids import locate, parse_ids
 from jgraphatk.data.node_tables import read_node_tables
 from jgraphatk.errors import InputError
 from jgraphatk.graph import UNLABELLED
-from jgraphatk.graph.graph import MAX_CLASSES, checked_features
+from jgraphatk.graph.graph import MAX_CLASSES
 from jgraphatk.graph.labels import Classes, number_classes
+from jgraphatk.graph.making import checked_features
 from jgraphatk.graph.pairs import pair_matrix
 from jgraphatk.settings import DataConfig
 from jgraphatk.settings.data import RANDOM_SPLIT
@@ -42,11 +43,8 @@ def read_node_files(config: DataConfig, nodes: np.ndarray) -> Iterator[NodeFile]
         files[path] = _READERS[suffix_of(path)](path, roles[path][0])
     labels = next((files[path] for path in roles if "labels" in roles[path]), None)
     for path, played in roles.items():
-        yield (
-            _without_labels(files[path], labels)
-            if path in in_tables and "labels" not in played
-            else files[path]
-        )
+        may_repeat_labels = path in in_tables and "labels" not in played
+        yield _without_labels(files[path], labels) if may_repeat_labels else files[path]
 
 
 def as_features(values: Any, source: str) -> sp.csr_array:

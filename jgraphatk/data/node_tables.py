@@ -11,19 +11,15 @@ from jgraphatk.data.columns import SPLIT_NAMES, read_features, read_parts
 from jgraphatk.data.draft import NodeFile
 from jgraphatk.data.ids import join_fault, locate, read_with_ids
 from jgraphatk.data.layout import is_number
-from jgraphatk.data.tables import Table, listing, open_table
+from jgraphatk.data.tables import Table, open_table
 from jgraphatk.errors import InputError
 from jgraphatk.graph.labels import Classes, are_classes, number_classes
 from jgraphatk.settings import DataConfig
+from jgraphatk.text import listing
 
 KEY_NAMES = r"|unnamed 0|index|idx|nodeid|node|vertex|id|.* id"
 
-_ID_NAMES = (
-    r"(node|vertex) ?(id|idx|index)?",
-    r"id",
-    r"(?!class|label).* id",
-    "name",
-)  # The likeliest first.
+_ID_NAMES = (r"(node|vertex) ?(id|idx|index)?", "id", r"(?!class|label).* id", "name")  # Likeliest first.
 _MASK_NAMES = r"(train|val|test) mask"
 
 

@@ -48,10 +48,8 @@ def group_texts(*columns: np.ndarray) -> tuple[np.ndarray, Int[np.ndarray, "rows
 
 
 def _distinct(columns: list[np.ndarray]) -> np.ndarray:
-    low, top = (
-        min(column.min(initial=0) for column in columns),
-        max(column.max(initial=0) for column in columns),
-    )
+    low = min(column.min(initial=0) for column in columns)
+    top = max(column.max(initial=0) for column in columns)
     if low == 0 and top < 8 * len(columns[0]):
         present = np.zeros(int(top) + 1, bool)
         for column in columns:

@@ -18,6 +18,7 @@ from jgraphatk.data import layout
 from jgraphatk.data.files import is_compressed, open_file, reading, text_parts
 from jgraphatk.data.layout import Row, plain
 from jgraphatk.errors import InputError
+from jgraphatk.text import listing
 
 _BYTES_IN_CACHE = 1 << 16
 
@@ -211,11 +212,6 @@ def open_table(path: Path, header: str = "auto") -> Table:
     if commented and len(commented.cells) == width and layout.names_columns(commented.cells, table.sample):
         return dataclasses.replace(table, names=commented.cells, maybe_header=False)
     return table
-
-
-def listing(items: list[str], most: int = 8) -> str:
-    """A list for a message, cut short if it is long."""
-    return ", ".join(items if len(items) <= most else [*items[: most - 2], "...", items[-1]])
 
 
 def _check_width(path: Path, row: Row, width: int) -> None:

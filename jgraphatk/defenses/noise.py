@@ -38,7 +38,7 @@ def perturb_features(key: PRNGKeyArray, graph: Graph, rate: float) -> Graph:
         noisy = chosen - features
         np.abs(noisy.data, out=noisy.data)
         return graph.replace(features=noisy)
-    scales = quotient(row_lengths(features), np.sqrt(np.diff(features.indptr)))
+    scales = quotient(row_lengths(features), np.sqrt(graph.feature_counts))
     chosen.data = value_rng.standard_normal(chosen.nnz, np.float32)
     chosen.data *= np.repeat(scales.astype(np.float32), np.diff(chosen.indptr))
     return graph.replace(features=features + chosen)

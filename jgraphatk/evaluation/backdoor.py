@@ -129,12 +129,13 @@ class _Run(Run[BackdoorConfig, LinkSplit, LinkPredictor, LinkScores]):
     def test(self, activation: Activation, victim: Members) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The attack's figures, and a sample of the logits behind them."""
         (tested, batches, triggers), (clean, clean_scores) = activation, self.clean()
+        pipelines = [clean] if victim is clean else [clean, victim]
         batch_logits = [
-            self.score([clean, victim], inject(self.graph, trigger), batch)
+            self.score(pipelines, inject(self.graph, trigger), batch)
             for trigger, batch in zip(triggers, batches, strict=True)
         ]
-        clean_on, victim_on = np.concatenate(batch_logits, axis=1)[:, : tested.sum()]
-        scores = self.clean_scores(victim)
+        clean_on, victim_on = np.concatenate(batch_logits, axis=1)[[0, -1], : tested.sum()]
+        scores = clean_scores if victim is clean else self.clean_scores(victim)
         record = backdoor_metrics(clean_scores, clean_on, scores, victim_on, tested)
         record |= {"trigger_batch": batches.shape[1], "epochs_backdoored": int(victim[0].epochs)}
         logits = {

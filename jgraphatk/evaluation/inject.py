@@ -25,10 +25,9 @@ from jgraphatk.graph import (
     inject,
     poison_nodes,
     split_nodes,
+    trial_budget,
     usage,
 )
-from jgraphatk.graph.budget import trial_budget
-from jgraphatk.graph.homophily import node_homophily
 from jgraphatk.keys import host_rng, stream
 from jgraphatk.models.build import node_model
 from jgraphatk.settings import InjectConfig
@@ -168,8 +167,7 @@ class _Run(Run[InjectConfig, NodeSplit, Classifier, Classes]):
     def visibility(self, injection: Injection) -> Trial:
         """What gives the fake nodes away."""
         attacked = inject(self.graph, injection)
-        before = self.stages.run("homophily", {}, lambda: node_homophily(self.graph))
-        after = node_homophily(attacked)
+        before, after = self.graph.homophily, attacked.homophily
         fake = after[self.graph.num_nodes :]
         record = {
             "homophily_shift": wasserstein(before, after),

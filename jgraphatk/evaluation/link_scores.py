@@ -19,10 +19,12 @@ class LinkScores(NamedTuple):
 
     @property
     def auc(self) -> float:
+        """The ROC AUC of the test edges against the test non-edges."""
         return roc_auc(self.edges, self.non_edges)
 
     @property
     def average_precision(self) -> float:
+        """Of the same two sets."""
         return average_precision(self.edges, self.non_edges)
 
     @property

@@ -39,11 +39,10 @@ def observe(clean: Graph, attacked: Graph, flipped_pairs: Pairs = NO_PAIRS) -> d
         return np.sort(rng.choice(nodes, min(limit, len(nodes)), replace=False))
 
     measured, measured_fake = some(real, _HOMOPHILY_NODES), some(fake, _HOMOPHILY_NODES)
-    after = node_homophily(attacked, np.concatenate([measured, measured_fake]))
     homophily = {
-        "homophily_before": node_homophily(clean, measured),
-        "homophily_after": after[: len(measured)],
-        "homophily_fake": after[len(measured) :],
+        "homophily_before": node_homophily(clean.adjacency, clean.features, measured),
+        "homophily_after": attacked.homophily[measured],
+        "homophily_fake": attacked.homophily[measured_fake],
     }
     roles = {"other": real[~touched], "neighbour": real[touched], "fake": fake}
     sample = {role: some(nodes, _SAMPLE[role]) for role, nodes in roles.items()}

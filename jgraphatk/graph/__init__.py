@@ -1,15 +1,8 @@
 """Graphs, injections, budgets and splits."""
 
 from jgraphatk.graph.arrays import GraphArrays, GraphLike, attach_edges, attach_mask, for_scoring, to_arrays
-from jgraphatk.graph.budget import (
-    Budget,
-    check_injection,
-    dense_budget,
-    injection_budget,
-    share_of,
-    trial_budget,
-    usage,
-)
+from jgraphatk.graph.budget import Budget, dense_budget, injection_budget, share_of, trial_budget
+from jgraphatk.graph.checker import check_injection, usage
 from jgraphatk.graph.codes import node_codes
 from jgraphatk.graph.convert import (
     from_jraph,
@@ -22,8 +15,9 @@ from jgraphatk.graph.convert import (
     to_pyg_arrays,
     to_scipy,
 )
-from jgraphatk.graph.graph import UNLABELLED, Graph, largest_component, make_graph, subgraph
+from jgraphatk.graph.graph import UNLABELLED, Graph, largest_component, subgraph
 from jgraphatk.graph.injection import Injection, inject
+from jgraphatk.graph.making import make_graph
 from jgraphatk.graph.own_splits import with_edge_split, with_node_split
 from jgraphatk.graph.sides import with_sides
 from jgraphatk.graph.splits import LinkSplit, NodeSplit, poison_links, poison_nodes, split_links, split_nodes

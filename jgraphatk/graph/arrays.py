@@ -34,6 +34,7 @@ class GraphArrays(struct.PyTreeNode):
 
     @property
     def num_rows(self) -> int:
+        """The nodes and the padding."""
         return self.adjacency.shape[0]
 
     def mean_over_nodes(self, values: Float[Array, "n"]) -> Float[Array, ""]:

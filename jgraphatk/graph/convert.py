@@ -16,8 +16,9 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from jgraphatk.errors import InputError
-from jgraphatk.graph.graph import TEST, TRAIN, UNLABELLED, VAL, Graph, make_graph
+from jgraphatk.graph.graph import TEST, TRAIN, UNLABELLED, VAL, Graph
 from jgraphatk.graph.labels import number_classes
+from jgraphatk.graph.making import make_graph
 from jgraphatk.graph.own_splits import with_node_split
 from jgraphatk.graph.sides import with_sides
 
@@ -130,11 +131,8 @@ def networkx_edges(graph: nx.Graph) -> tuple[np.ndarray, bool]:
 def networkx_sides(graph: nx.Graph) -> np.ndarray | None:
     """The sides that NetworkX's "bipartite" attribute declares, if every node has one of two values."""
     values = [value for _, value in graph.nodes(data="bipartite")]
-    return (
-        np.array([value != values[0] for value in values])
-        if len(set(values)) == 2 and None not in values
-        else None
-    )
+    is_declared = len(set(values)) == 2 and None not in values
+    return np.array([value != values[0] for value in values]) if is_declared else None
 
 
 def to_networkx(graph: Graph, features: bool = True) -> nx.Graph:

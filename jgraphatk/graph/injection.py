@@ -31,6 +31,7 @@ class Injection(struct.PyTreeNode):
 
     @property
     def num_nodes(self) -> int:
+        """m, the number of new nodes."""
         return int(self.features.shape[0])
 
     def used_edges(self) -> Pairs:

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jgraphatk.errors import InputError
-from jgraphatk.graph.graph import NO_PART, TEST, TRAIN, UNLABELLED, VAL, Graph, checked_edges
+from jgraphatk.graph.graph import NO_PART, TEST, TRAIN, UNLABELLED, VAL, Graph
+from jgraphatk.graph.making import checked_edges
 from jgraphatk.graph.pairs import NO_PAIRS, is_among, unique_pairs
 
 

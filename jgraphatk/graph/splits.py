@@ -45,6 +45,7 @@ class LinkSplit:
 
     @property
     def digest(self) -> str:
+        """A hash of the held-out pairs."""
         return digest_of(self.val_edges, self.val_negatives, self.test_edges, self.test_negatives)
 
 
@@ -58,6 +59,7 @@ class NodeSplit:
 
     @property
     def digest(self) -> str:
+        """A hash of the three sets."""
         return digest_of(self.train, self.val, self.test)
 
 

@@ -1,7 +1,5 @@
 """GAE and VGAE (Kipf and Welling 2016), ARGA and ARVGA (Pan et al. 2018): one model with two switches."""
 
-import functools
-
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -10,6 +8,7 @@ from jgraphatk.graph import GraphLike, to_arrays
 from jgraphatk.models.decoders import DotDecoder
 from jgraphatk.models.networks import NetworkFactory, gcn_encoder
 from jgraphatk.models.noise import normal_noise
+from jgraphatk.settings.methods import preset
 from jgraphatk.sparse import Operator
 
 EMBEDDING_WIDTH = 64
@@ -73,7 +72,7 @@ def autoencoder(
     return Autoencoder(encoder(outputs), decoder or DotDecoder(), variational, adversarial)
 
 
-gae = functools.partial(autoencoder)
-vgae = functools.partial(autoencoder, variational=True)
-arga = functools.partial(autoencoder, adversarial=True)
-arvga = functools.partial(autoencoder, variational=True, adversarial=True)
+gae = preset(autoencoder, "GAE: Z = encoder(X, A), and a link has the probability σ(decoder(z_u, z_v)).")
+vgae = preset(autoencoder, "VGAE: Z ~ N(μ, σ²), and the loss gains KL(Z ‖ N(0, I)) / n.", variational=True)
+arga = preset(autoencoder, "ARGA: a GAE whose loss gains −mean log σ(D(Z)).", adversarial=True)
+arvga = preset(autoencoder, "ARVGA: a VGAE with ARGA's discriminator.", variational=True, adversarial=True)

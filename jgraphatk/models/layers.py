@@ -22,6 +22,7 @@ class Layer(nn.Module):
         return inputs @ self.param(name, nn.initializers.glorot_uniform(), (inputs.shape[1], self.width))
 
     def add_bias(self, outputs: Float[Array, "n width"]) -> Float[Array, "n width"]:
+        """outputs + b, with b starting at zero."""
         return outputs + self.param("bias", nn.initializers.zeros, (self.width,))[None]
 
 

@@ -4,7 +4,6 @@ A network is a Flax module called as `network(graph, train)` that returns one ro
 It may draw from the "dropout" stream, and may sow penalties into the "losses" collection.
 """
 
-import functools
 from collections.abc import Callable
 
 import flax.linen as nn
@@ -16,6 +15,7 @@ from jgraphatk.models.layers import GatLayer, GcnLayer, Layer, NodeInputs, SageL
 from jgraphatk.models.noise import Dropout
 from jgraphatk.settings.backdoor import ENCODER_DEFAULTS
 from jgraphatk.settings.inject import CLASSIFIER_DEFAULTS
+from jgraphatk.settings.methods import preset
 
 NetworkFactory = Callable[[int], nn.Module]  # From the number of outputs per node.
 
@@ -30,6 +30,7 @@ class Network(nn.Module):
 
     @property
     def widths(self) -> list[int]:
+        """Each layer's number of outputs."""
         return [self.hidden] * (self.layers - 1) + [self.outputs]
 
 
@@ -75,10 +76,10 @@ class RowNormalized(nn.Module):
         return self.network(arrays.replace(features=scaled), train)
 
 
-gcn = functools.partial(Stack, layer=GcnLayer)
-sage = functools.partial(Stack, layer=SageLayer)
-gat = functools.partial(Stack, layer=GatLayer)
+gcn = preset(Stack, "A GCN for that many classes. A layer is Â H W + b.", layer=GcnLayer)
+sage = preset(Stack, "GraphSAGE. A layer is h_i W_self + mean_j h_j W + b.", layer=SageLayer)
+gat = preset(Stack, "A GAT. A layer is Σ_j α_ij h_j W + b; see `GatLayer`.", layer=GatLayer)
 
-gcn_encoder = functools.partial(gcn, dropout=0.0, **ENCODER_DEFAULTS)
-sage_encoder = functools.partial(sage, dropout=0.0, **ENCODER_DEFAULTS)
-gat_encoder = functools.partial(gat, dropout=0.0, **ENCODER_DEFAULTS)
+gcn_encoder = preset(gcn, "`gcn` as an encoder: wider, without dropout.", dropout=0.0, **ENCODER_DEFAULTS)
+sage_encoder = preset(sage, "`sage` as an encoder: wider, without dropout.", dropout=0.0, **ENCODER_DEFAULTS)
+gat_encoder = preset(gat, "`gat` as an encoder: wider, without dropout.", dropout=0.0, **ENCODER_DEFAULTS)

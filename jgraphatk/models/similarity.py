@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jgraphatk.graph import GraphArrays
+from jgraphatk.models.straight_through import straight_through
 from jgraphatk.sparse import Operator
 from jgraphatk.sparse.row_dots import row_dots
 
@@ -35,10 +36,7 @@ def passes(cosines: Float[Array, "slots"], threshold: float, smooth: bool) -> Fl
     bring a pruned edge back. The true gradient, zero, would only make the model look robust.
     """
     exact = (cosines >= threshold).astype(cosines.dtype)
-    if not smooth:
-        return exact
-    soft = jax.nn.sigmoid((cosines - threshold) / SMOOTHING)
-    return exact + (soft - jax.lax.stop_gradient(soft))
+    return straight_through(exact, jax.nn.sigmoid((cosines - threshold) / SMOOTHING)) if smooth else exact
 
 
 def _inverse_lengths(squares: Float[Array, "n"]) -> Float[Array, "n"]:

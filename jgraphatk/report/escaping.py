@@ -1,7 +1,8 @@
 """Users' names as text in each format. HTML is escaped by the template."""
 
 import re
-import unicodedata
+
+from jgraphatk.text import code_point, printable
 
 # The bracket of an interval stays bare: it starts no link, and some renderers take \[ for a formula.
 _MARKDOWN_SYNTAX = re.compile(
@@ -31,22 +32,6 @@ _LATEX = (
 _LATEX_LETTERS = set(map(chr, range(0xC0, 0x100))) - set("ÐÞðþ") | set(
     "ĆćČčĎďĚěĞğİıŁłŃńŇňŐőŒœŘřŚśŞşŠšŤťŮůŰűŹźŻżŽž"
 )
-
-
-def printable(text: object) -> str:
-    """One line, with control characters, direction marks and lone surrogates shown as their code points."""
-    composed = unicodedata.normalize("NFC", str(text))
-    return "".join(char if char.isprintable() else code_point(char) for char in composed)
-
-
-def code_point(char: str) -> str:
-    """Stands in for a character that cannot be shown."""
-    return f"(U+{ord(char):04X})"
-
-
-def shorten(text: str, length: int) -> str:
-    """At most `length` characters, cut in the middle, since paths differ at their end."""
-    return text if len(text) <= length else f"{text[: length // 3]}…{text[length // 3 + 1 - length :]}"
 
 
 def markdown(text: str) -> str:

@@ -126,10 +126,8 @@ def _backdoor_headline(setup: Setup, direction: int, gain: Paired, poisoned: boo
 
 
 def _credulity(setup: Setup) -> Iterator[Fact]:
-    seeds = (
-        (setup.values(SUCCESS.baseline) > _CREDULOUS) | (setup.values(_CLEAN_BASELINE) > _CREDULOUS)
-    ).sum()
-    if seeds:
+    backdoored, clean = (setup.values(metric) > _CREDULOUS for metric in (SUCCESS.baseline, _CLEAN_BASELINE))
+    if seeds := (backdoored | clean).sum():
         yield (
             "Caution",
             f"In {counted(seeds, 'seed')} a model took over {_CREDULOUS:.0%} of non-edges for links with no "

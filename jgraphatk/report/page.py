@@ -7,7 +7,6 @@ from typing import NamedTuple
 import jinja2
 import pandas as pd
 
-from jgraphatk.report.escaping import printable
 from jgraphatk.report.figures import Plot, plots
 from jgraphatk.report.findings import Finding, counted, finding
 from jgraphatk.report.formats import latex_document, latex_table, markdown_table
@@ -16,6 +15,7 @@ from jgraphatk.report.tables import Table, tables
 from jgraphatk.report.tasks import REPORTED
 from jgraphatk.sweeps import read_results
 from jgraphatk.sweeps.files import write_atomically
+from jgraphatk.text import printable
 
 PAGE = "report.html"
 FILES = "report"

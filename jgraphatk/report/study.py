@@ -10,14 +10,14 @@ from typing import Any
 
 import pandas as pd
 
-from jgraphatk.report.escaping import printable, shorten
 from jgraphatk.report.intervals import Paired, paired
 from jgraphatk.settings import TASKS, TrialConfig
 from jgraphatk.settings.methods import NONE
 from jgraphatk.sweeps import label_columns, shared_settings, summarize
+from jgraphatk.sweeps.summary import ORIGIN_COLUMNS
+from jgraphatk.text import printable, shorten
 
 LABEL_ACCESS = "attacker_labels"
-_ORIGIN = ("files_hash", "code_hash", "jgraphatk_version")
 _METHODS = ("attack", "defense")
 _SLOWEST = ("data", "knowledge", "budget", "threat", "goal")
 _LONGEST_VALUE = 120
@@ -164,7 +164,7 @@ def make_study(results: pd.DataFrame) -> Study:
     for config_id, rows in results.set_index("seed").sort_index().groupby("config_id"):
         first, failed = rows.iloc[0].dropna(), rows["error"] != ""
         settings = {name: config.type_of(name)(first[name]) for name in config.settings() if name in first}
-        origin = {name: first[name] for name in _ORIGIN}
+        origin = {name: first[name] for name in ORIGIN_COLUMNS}
         setups.append(Setup(settings | origin, summaries[config_id], rows[~failed], rows["error"][failed]))
 
     labels = label_columns(results)

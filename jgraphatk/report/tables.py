@@ -125,9 +125,8 @@ def _defenses(study: Study) -> Table:
     def effect(measure: Measure) -> _Column:
         def cell(setup: Setup) -> str:
             change = study.defense_effect(setup, measure.attacked)
-            return change.as_cell() + (
-                f" (n = {change.seeds})" if 0 < change.seeds < len(setup.trials) else ""
-            )
+            fewer = f" (n = {change.seeds})" if 0 < change.seeds < len(setup.trials) else ""
+            return change.as_cell() + fewer
 
         return _Column("Under attack", measure.title, cell)
 

@@ -1,7 +1,6 @@
 """Frozen configs whose fields describe themselves, so that flags, help and records derive from them."""
 
 import dataclasses
-import difflib
 import functools
 import math
 import typing
@@ -10,6 +9,7 @@ from typing import Any
 
 from jgraphatk.errors import InputError
 from jgraphatk.settings.methods import NONE, Method, Table, find, is_import_path
+from jgraphatk.text import did_you_mean
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,9 +86,7 @@ class Config:
         if isinstance(value, str):
             words = list(described.methods or described.choices)
             if words and value not in words and not (described.methods and is_import_path(value)):
-                hint = "".join(
-                    f" (did you mean {word}?)" for word in difflib.get_close_matches(value.lower(), words, 1)
-                )
+                hint = did_you_mean(value, words)
                 raise InputError(f"--{name}={value} is unknown{hint}; choose from {', '.join(words)}")
         elif isinstance(value, int | float) and not (
             math.isfinite(value) and described.low <= value <= described.high

@@ -11,8 +11,9 @@ from jaxtyping import Array, Float
 from jgraphatk.sparse import kernels
 from jgraphatk.sparse.blocks import DenseMatrix, EdgeList
 from jgraphatk.sparse.devices import row_mesh, run_by_rows
+from jgraphatk.sparse.layout import lay_out
 from jgraphatk.sparse.operator import Entries, Operator
-from jgraphatk.sparse.pattern import Pattern, lay_out
+from jgraphatk.sparse.pattern import Pattern
 
 _DENSE_FROM = 0.25  # Above this share of non-zeros a dense product is faster and smaller.
 

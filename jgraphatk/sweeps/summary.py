@@ -12,7 +12,7 @@ import pandas as pd
 from jgraphatk.settings import TASKS
 from jgraphatk.sweeps.jobs import LEADING_COLUMNS
 
-_ORIGIN_COLUMNS = ("files_hash", "code_hash", "jgraphatk_version")
+ORIGIN_COLUMNS = ("files_hash", "code_hash", "jgraphatk_version")
 
 
 def label_columns(results: pd.DataFrame) -> list[str]:
@@ -23,7 +23,7 @@ def label_columns(results: pd.DataFrame) -> list[str]:
     """
     configs = results.drop_duplicates("config_id")
     columns = [*LEADING_COLUMNS, *(name for name in _changed(configs) if not _is_shared(configs, name))]
-    for name in _ORIGIN_COLUMNS:
+    for name in ORIGIN_COLUMNS:
         if configs.duplicated([*columns, name]).sum() < configs.duplicated(columns).sum():
             columns.append(name)
     return columns

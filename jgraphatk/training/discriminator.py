@@ -44,6 +44,7 @@ class Discriminator(NamedTuple):
 
     @classmethod
     def init(cls, key: PRNGKeyArray, embeddings: Float[Array, "n width"]) -> "Discriminator":
+        """An untrained one for embeddings of that width."""
         variables = _Network().init(key, embeddings.T)
         return cls(variables, _OPTIMIZER.init(variables))
 

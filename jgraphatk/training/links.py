@@ -129,6 +129,8 @@ def fit_links(
 ) -> LinkPredictor:
     """Trains an autoencoder on a split. The validation pairs decide only when to stop.
 
+    Adam minimises `link_loss` of the training edges and as many non-edges, plus the model's own terms.
+
     Args:
       fresh_negatives: draw new non-edges each epoch, rather than keep `split.train_negatives`.
     """

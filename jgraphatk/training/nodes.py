@@ -30,6 +30,7 @@ class Classifier(struct.PyTreeNode):
 
     @jax.jit
     def __call__(self, graph: GraphArrays) -> Float[Array, "n classes"]:
+        """The logits of a graph on the device, differentiably."""
         return jnp.asarray(self.model.apply(self.variables, graph, False))
 
     def logits(self, graph: GraphLike) -> Float[np.ndarray, "n classes"]:
@@ -108,7 +109,10 @@ class NodeObjective:
 def fit_nodes(
     key: PRNGKeyArray, model: nn.Module, graph: Graph, split: NodeSplit, schedule: Schedule = NODE_SCHEDULE
 ) -> Classifier:
-    """Trains a network with one output per class. Test labels are never read."""
+    """Trains a network with one output per class. Test labels are never read.
+
+    Adam minimises −mean log softmax(z_v)[y_v] over the training nodes, plus (WEIGHT_DECAY / 2)‖θ‖².
+    """
     data = node_data(graph, split, schedule.devices)
     result = fit(key, NodeObjective(model, schedule.learning_rate), data, schedule)
     return Classifier(model, result.variables, result.epochs)

@@ -114,7 +114,7 @@ def test_detect_lists_every_node_by_its_name_as_text(run, small_graph, tmp_path)
     assert status == 0 and list(suspects) == ["node", "score", "reason"]
     assert sorted(suspects["node"]) == sorted(f"'{name}" for name in names)
     top = suspects["node"][suspects["score"].idxmax()]
-    assert output.splitlines()[1].split()[0] == top[1:].replace("\x1b", r"\x1b")
+    assert output.splitlines()[1].split()[0] == top[1:].replace("\x1b", "(U+001B)")
 
 
 def test_a_table_has_a_row_for_each_config_and_shows_what_a_defence_costs():

@@ -3,7 +3,6 @@ import tracemalloc
 import numpy as np
 
 from jgraphatk import data
-from jgraphatk.graph.homophily import node_homophily
 
 
 def test_the_default_graph_is_like_a_citation_network():
@@ -20,7 +19,7 @@ def test_the_default_graph_is_like_a_citation_network():
 def test_features_follow_the_edges_and_node_ids_tell_nothing():
     graph = data.synthetic()
     shuffled = graph.replace(features=graph.features[np.random.default_rng(0).permutation(graph.num_nodes)])
-    assert node_homophily(graph).mean() > 1.2 * node_homophily(shuffled).mean()
+    assert graph.homophily.mean() > 1.2 * shuffled.homophily.mean()
     assert abs(np.corrcoef(np.arange(graph.num_nodes), graph.labels)[0, 1]) < 0.1
 
 

@@ -5,7 +5,6 @@ from scipy.stats import wasserstein_distance
 from jgraphatk.errors import InputError
 from jgraphatk.evaluation import Stages, inject_trial
 from jgraphatk.graph import UNLABELLED
-from jgraphatk.graph.homophily import node_homophily
 from jgraphatk.settings import InjectConfig
 from jgraphatk.training import fit_nodes
 
@@ -33,7 +32,7 @@ def test_the_attack_hurts_and_its_control_does_not(run, small_graph):
     assert record["accuracy_random"] == pytest.approx(record["accuracy_clean"], abs=0.03)
     assert (record["injected_nodes"], record["injected_edges"]) == (4, 4 * 2 * len(small_graph.edges) // 200)
     assert record["injected_features"] == trial.graph.features[200:].nnz
-    shift = wasserstein_distance(node_homophily(small_graph), node_homophily(trial.graph))
+    shift = wasserstein_distance(small_graph.homophily, trial.graph.homophily)
     assert record["homophily_shift"] == pytest.approx(shift, rel=1e-4)
 
 

@@ -5,8 +5,17 @@ import pytest
 import scipy.sparse as sp
 
 from jgraphatk.errors import BudgetError, InputError
-from jgraphatk.graph import Budget, Injection, check_injection, injection_budget, make_graph, share_of, usage
-from jgraphatk.graph.budget import dense_budget, trial_budget
+from jgraphatk.graph import (
+    Budget,
+    Injection,
+    check_injection,
+    dense_budget,
+    injection_budget,
+    make_graph,
+    share_of,
+    trial_budget,
+    usage,
+)
 from jgraphatk.settings import InjectConfig
 
 FEATURES = np.array([[1, 1, 0], [1, 0, 0], [0, 1, 1], [0, 0, 1]])

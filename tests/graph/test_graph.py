@@ -4,7 +4,6 @@ import scipy.sparse as sp
 
 from jgraphatk.errors import InputError
 from jgraphatk.graph import Injection, inject, largest_component, make_graph, subgraph
-from jgraphatk.graph.homophily import node_homophily
 
 EYE = np.eye(4)
 
@@ -93,7 +92,7 @@ def test_injection_appends_only_its_used_edges_and_leaves_the_original_alone():
 def test_node_homophily_by_hand():
     # Node 0 sees (1, 0)/√1 + (0, 1)/√2. Node 3 has no features and node 4 no neighbours.
     graph = make_graph([(0, 1), (0, 2), (2, 3)], [[1, 0], [1, 0], [0, 1], [0, 0], [1, 1]])
-    np.testing.assert_allclose(node_homophily(graph), [(2 / 3) ** 0.5, 1, 0, 0, 0], atol=1e-6)
+    np.testing.assert_allclose(graph.homophily, [(2 / 3) ** 0.5, 1, 0, 0, 0], atol=1e-6)
 
 
 def test_node_homophily_matches_its_equation_on_a_large_graph_with_signed_features():
@@ -104,4 +103,4 @@ def test_node_homophily_matches_its_equation_on_a_large_graph_with_signed_featur
     for u, v in (graph.edges.T, graph.edges.T[::-1]):
         np.add.at(around, u, features[v] / np.sqrt(graph.degrees[u] * graph.degrees[v])[:, None])
     cosines = (features * around).sum(1) / np.linalg.norm(features, axis=1) / np.linalg.norm(around, axis=1)
-    np.testing.assert_allclose(node_homophily(graph), cosines, atol=1e-5)
+    np.testing.assert_allclose(graph.homophily, cosines, atol=1e-5)

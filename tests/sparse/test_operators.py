@@ -232,3 +232,48 @@ def test_capacities_are_few_and_waste_little():
     assert (counts <= capacities).all()
     assert (counts >= 0.8 * capacities).all()
     assert len(set(capacities)) == 3 * 4 + 1
+
+
+@pytest.mark.parametrize("devices", [1, 4])
+def test_the_accelerators_kernels_match_numpy_too(devices, monkeypatch):
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: default())
+    # Shapes of its own, so that no other test's trace is reused.
+    dense = normal(10, 23, 67) * (normal(11, 23, 67) > np.linspace(-4, 4, 23)[:, None])
+    matrix, left, right = csr(dense, devices), normal(12, 23, 3), normal(13, 67, 3)
+    everywhere = np.indices(dense.shape).reshape(2, -1)
+
+    def run(matrix):
+        scores = matrix.with_values(matrix.pair_scores(left, right)).entries()
+        return matrix @ right, matrix.T @ left, scores, matrix.pattern.contains(*everywhere)
+
+    assert "cpu_csr" not in jax.jit(run).lower(matrix).as_text()
+    product, transposed, scores, found = jax.jit(run)(matrix)
+    assert_close(product, dense @ right)
+    assert_close(transposed, dense.T @ left)
+    assert_close(densify(*scores, dense.shape), left @ right.T * (dense != 0))
+    np.testing.assert_array_equal(found, dense.ravel() != 0)
+
+
+def test_unused_slots_do_not_crowd_on_one_row_or_column():
+    pattern = csr(np.eye(1025)).pattern
+    assert not pattern.used.all()
+    assert np.bincount(pattern.rows).max() == np.bincount(pattern.columns).max() == 2
+
+
+def test_a_long_edge_list_is_right_and_holds_no_array_of_slots_by_width(monkeypatch):
+    monkeypatch.setattr(sparse.blocks, "_LONG_LIST", 1000)
+    rows, columns = np.random.default_rng(0).integers((ROWS, COLUMNS), size=(50_001, 2)).T
+    values, left, right = normal(14, len(rows)) / 100, normal(15, ROWS, 64), normal(16, COLUMNS, 64)
+
+    def run(values, right):
+        product, pull_back = jax.vjp(lambda v, r: EdgeList(rows, columns, v, MATRIX.shape) @ r, values, right)
+        return product, *pull_back(left)
+
+    compiled, dense = (
+        jax.jit(run).lower(values, right).compile(),
+        densify(rows, columns, values, MATRIX.shape),
+    )
+    expected = dense @ right, (left @ right.T)[rows, columns], dense.T @ left
+    for actual, wanted in zip(compiled(values, right), expected, strict=True):
+        np.testing.assert_allclose(actual, wanted, atol=1e-3)
+    assert compiled.memory_analysis().temp_size_in_bytes < len(rows) * 64  # A quarter of that array.

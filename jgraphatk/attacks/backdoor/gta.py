@@ -20,6 +20,7 @@ from jgraphatk.attacks.backdoor.trainee import Trainee
 from jgraphatk.graph import Graph, GraphArrays, Injection, for_scoring
 from jgraphatk.graph.pairs import Pairs
 from jgraphatk.keys import bulk_key, host_rng
+from jgraphatk.models.straight_through import straight_through
 from jgraphatk.settings.backdoor import BACKDOORS
 from jgraphatk.training.loop import descend
 
@@ -41,7 +42,7 @@ class Generated(NamedTuple):
     def features(self) -> Float[Array, "pairs 2 d"]:
         """The values in their columns, with the gradient of the uncut features."""
         cut = jnp.put_along_axis(jnp.zeros_like(self.uncut), self.columns, self.values, 2, inplace=False)
-        return _straight_through(self.uncut, cut)
+        return straight_through(cut, self.uncut)
 
 
 class Generator(nn.Module):
@@ -66,7 +67,7 @@ class Generator(nn.Module):
         top, columns = jax.lax.top_k(logits, self.limit)
         values = low + (high - low) * nn.sigmoid(top) if self.value_range else jnp.float32(top > 0)
         edges = nn.sigmoid(nn.Dense(len(SLOTS))(hidden))
-        present = _straight_through(edges, edges > 0.5) * np.array([self.slots])
+        present = straight_through(edges > 0.5, edges) * np.array([self.slots])
         return Generated(columns, values, present, low + (high - low) * nn.sigmoid(logits))
 
 
@@ -110,10 +111,6 @@ def graph_trojaning_attack(
             generator, params, optimizer, weights, arrays, batch, _context(graph, batch)
         )
     return backdoor(params)
-
-
-def _straight_through(soft: Array, hard: Array) -> Array:
-    return jax.lax.stop_gradient(hard) + (soft - jax.lax.stop_gradient(soft))
 
 
 def _context(graph: Graph, pairs: Pairs) -> Float[np.ndarray, "pairs d"]:

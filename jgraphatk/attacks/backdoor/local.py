@@ -30,6 +30,7 @@ class Weights(NamedTuple):
 
     @classmethod
     def of(cls, surrogate: LinkPredictor) -> Weights:
+        """Those of a trained one."""
         layers = surrogate.variables["params"]["encoder"]
         return cls(*(layers[layer][name] for layer in ("layer_0", "layer_1") for name in ("kernel", "bias")))
 
@@ -82,7 +83,6 @@ def triggered_logit(
         return scale * (incoming + (looped[:, :, None] * (scale * values)[None]).sum(1))
 
     hidden = aggregate(old.incoming, jnp.concatenate([ends.message, messages])) + weights.first_bias[None]
-    u, v = (
-        aggregate(old.incoming_hidden, jax.nn.relu(hidden))[:2] @ weights.second + weights.second_bias[None]
-    )
+    mixed = aggregate(old.incoming_hidden, jax.nn.relu(hidden))[:2]
+    u, v = mixed @ weights.second + weights.second_bias[None]
     return u @ v

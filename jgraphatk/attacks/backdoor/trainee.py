@@ -47,6 +47,7 @@ class Trainee:
 
     @property
     def predictor(self) -> LinkPredictor:
+        """The model as it is now."""
         return LinkPredictor(self.objective.model, self.state.variables, self.epochs)
 
     def trained(self, epochs: int, poison: Injection | None = None) -> Trainee:

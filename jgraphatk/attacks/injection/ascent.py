@@ -28,6 +28,7 @@ class Fakes(NamedTuple):
     features: Features
 
     def rounded(self, budget: Budget) -> Fakes:
+        """The nearest fake nodes that could be injected."""
         return Fakes(self.mask.rounded(budget), self.features.rounded(budget))
 
     def injection(self, budget: Budget) -> Injection:

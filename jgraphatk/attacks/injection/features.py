@@ -72,6 +72,7 @@ class Features(struct.PyTreeNode):
 
     @property
     def array(self) -> Float[Array, "m d"]:
+        """X_f."""
         if self.values is None:
             return jnp.asarray(self.gates)
         rows = self.values if self.gates is None else self.gates * self.values

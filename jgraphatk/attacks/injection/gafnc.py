@@ -16,6 +16,7 @@ from jgraphatk.attacks.injection.mask import Mask
 from jgraphatk.attacks.injection.projections import top_k_mask
 from jgraphatk.graph import Injection
 from jgraphatk.keys import bulk_key
+from jgraphatk.models.straight_through import straight_through
 from jgraphatk.settings.inject import INJECTION_ATTACKS
 from jgraphatk.sparse import Operator
 from jgraphatk.training.loop import descend
@@ -64,9 +65,8 @@ def train_gan(key: PRNGKeyArray, generator: Generator, real: Operator, steps: in
     critic = _critic()
 
     def rows_of(params: PyTree, key: PRNGKeyArray) -> Array:
-        odds, values = generator.apply(params, key, real, _BATCH)
-        soft = jax.nn.sigmoid(odds)
-        return values * (soft + jax.lax.stop_gradient((odds > 0) - soft))
+        odds, values = map(jnp.asarray, generator.apply(params, key, real, _BATCH))
+        return values * straight_through(odds > 0, jax.nn.sigmoid(odds))
 
     def loss(critic_params: PyTree, rows: Array, are_real: bool) -> Array:
         return optax.sigmoid_binary_cross_entropy(critic.apply(critic_params, rows), float(are_real)).mean()

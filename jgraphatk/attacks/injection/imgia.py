@@ -15,6 +15,7 @@ from jgraphatk.attacks.injection.random import random_links
 from jgraphatk.graph import Injection
 from jgraphatk.keys import bulk_key
 from jgraphatk.settings.inject import INJECTION_ATTACKS
+from jgraphatk.settings.methods import preset
 
 _DEFAULTS = INJECTION_ATTACKS["imgia"].defaults
 
@@ -60,5 +61,7 @@ def imgia(
     return ascend(adjustment_key, objective, fakes, budget, attack_steps - steps, adjusting).injection(budget)
 
 
-imgia_e1 = functools.partial(imgia, learn_links=False, learn_features=True)
-imgia_e2 = functools.partial(imgia, learn_features=True)
+imgia_e1 = preset(
+    imgia, "`imgia` with learnt features and random links.", learn_links=False, learn_features=True
+)
+imgia_e2 = preset(imgia, "`imgia` with both features and links learnt.", learn_features=True)

@@ -49,10 +49,12 @@ class Problem(struct.PyTreeNode):
 
     @property
     def num_nodes(self) -> int:
+        """n, the real nodes."""
         return self.graph.num_rows
 
     @property
     def num_features(self) -> int:
+        """d."""
         return self.graph.features.shape[1]
 
     def surrogate_weights(self) -> tuple[Float[Array, "d hidden"], Float[Array, "hidden classes"]]:

@@ -101,6 +101,7 @@ def slots_per_fake(budget: Budget) -> int:
 
 
 def draw_candidates(key: PRNGKeyArray, shape: tuple[int, ...], num_nodes: int) -> Int[Array, "m k"]:
+    """k random nodes per row, all distinct."""
     # Column c draws among the nodes c, c + k, c + 2k, ..., so a row has no repeats and needs no sort.
     width = shape[1]
     columns = jnp.arange(width)[None]

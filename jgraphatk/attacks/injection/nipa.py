@@ -55,9 +55,8 @@ class Agent(nn.Module):
         Each action is the `forced` one if that is allowed and not −1, and otherwise the best.
         """
         (base, messages), n, degrees = embedding, game.problem.num_nodes, board.degrees()
-        shares = (board.is_made * game.traits[board.reals, 2] * jax.lax.rsqrt(degrees + 1.0)[board.fakes])[
-            :, None
-        ]
+        weights = board.is_made * game.traits[board.reals, 2] * jax.lax.rsqrt(degrees + 1.0)[board.fakes]
+        shares = weights[:, None]
         fakes = nn.relu(base[n:].at[board.fakes].add(shares * messages[board.reals]))
         is_end = candidates[:, None] == board.reals[None]
         reals = nn.relu(base[candidates] + is_end @ (shares * messages[n + board.fakes]))

@@ -28,9 +28,11 @@ class Board(NamedTuple):
     labels: Int[Array, "m"]
 
     def degrees(self) -> Int[Array, "m"]:
+        """Each fake node's links so far."""
         return jnp.zeros_like(self.labels).at[self.fakes].add(self.is_made)
 
     def is_linked(self, fake: Array, nodes: Int[Array, "few"]) -> Bool[Array, "few"]:
+        """Whether the fake node has a link to each of the nodes."""
         return ((self.is_made & (self.fakes == fake))[None] & (self.reals[None] == nodes[:, None])).any(1)
 
     def after(self, turn: Array, move: Int[Array, "3"]) -> Board:

@@ -5,7 +5,6 @@ from jaxtyping import Float
 
 from jgraphatk.defenses.similarity import column_rarity, quotient
 from jgraphatk.graph import Graph
-from jgraphatk.graph.homophily import node_homophily
 
 NodeScores = Float[np.ndarray, "n"]
 
@@ -30,5 +29,5 @@ def degree(graph: Graph) -> NodeScores:
 def odd_homophily(graph: Graph) -> NodeScores:
     """|h − median h|: an injected node may be unlike its neighbours, or copied from them."""
     judged = (graph.degrees > 0) & (graph.feature_counts > 0)
-    homophily = np.where(judged, node_homophily(graph), np.nan)
+    homophily = np.where(judged, graph.homophily, np.nan)
     return np.abs(homophily - np.nanmedian(homophily)) if judged.any() else homophily

@@ -11,7 +11,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jgraphatk.report.escaping import code_point, printable, shorten
+from jgraphatk.text import code_point, printable, shorten
 
 Panel = TypeVar("Panel")
 
@@ -111,9 +111,10 @@ def label(text: object, length: int = 36) -> str:
 
 
 def widened(low: float, high: float) -> tuple[float, float]:
-    """A range of percentages, made at least five points wide."""
+    """A range of percentages, made at least five points wide, that ends before the first tick past 100."""
     margin = max(0.0, _LEAST_RANGE - (high - low)) / 2
-    return low - margin, high + margin
+    top = min(high + margin, 100 + (high - low + 2 * margin) / 25)
+    return min(low - margin, top - _LEAST_RANGE), top
 
 
 def _export(figure: Figure, kind: str, **metadata: None) -> bytes:

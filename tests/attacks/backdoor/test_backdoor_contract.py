@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import sys
 
 import jax
 import networkx
@@ -151,3 +152,30 @@ def test_an_optimised_attack_beats_its_own_start(name, poisoned, settings, link_
 
     optimised, start = (logits(plant(name, link_attacker, rounds=r, **settings)) for r in (None, 0))
     assert scipy.stats.ttest_rel(optimised, start, alternative="greater").pvalue < 0.01
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in ("single_node", "erb")])
+def test_every_compiled_step_lowers_for_gpus_and_tpus(name, link_attacker, new_pairs, monkeypatch):
+    """The other two backdoors work on the host alone."""
+    programs = {}
+
+    def watched(step):
+        def call(*arguments):
+            if step not in programs and not any(
+                isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(arguments)
+            ):
+                programs[step] = step.trace(*arguments)
+            return step(*arguments)
+
+        return call
+
+    for path, module in list(sys.modules.items()):
+        if path.startswith(("jgraphatk.attacks.backdoor.", "jgraphatk.sparse.top_pairs")):
+            for attribute, value in list(vars(module).items()):
+                if isinstance(value, jax.stages.Wrapped):
+                    monkeypatch.setattr(module, attribute, watched(value))
+    exact = {"candidates": "all"} if name == "homophily" else {}
+    plant(name, link_attacker, **exact).trigger(KEY, link_attacker.graph, new_pairs)
+    assert len(programs) >= 2
+    for program in programs.values():
+        assert "cpu_csr" not in program.lower(lowering_platforms=("cuda", "tpu")).as_text()

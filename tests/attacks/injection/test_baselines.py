@@ -4,8 +4,7 @@ import jax
 import pytest
 
 from jgraphatk.attacks.injection import random_injection
-from jgraphatk.graph import check_injection, inject, injection_budget
-from jgraphatk.graph.budget import dense_budget
+from jgraphatk.graph import check_injection, dense_budget, inject, injection_budget
 from jgraphatk.settings.inject import INJECTION_ATTACKS
 
 

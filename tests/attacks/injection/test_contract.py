@@ -6,7 +6,9 @@ import jax
 import numpy as np
 import pytest
 
-from jgraphatk.graph import check_injection, inject
+from jgraphatk import data
+from jgraphatk.attacks.injection import make_problem
+from jgraphatk.graph import check_injection, inject, injection_budget, split_nodes
 from jgraphatk.settings.inject import INJECTION_ATTACKS
 
 NAMES = [name for name in INJECTION_ATTACKS if name != "none"]
@@ -41,3 +43,12 @@ def test_under_jit_it_is_repeatable_within_budget_and_leaves_the_graph_alone(nam
 def test_it_lowers_for_accelerators(name, problem):
     lowered = compiled(name).trace(jax.random.key(0), problem).lower(lowering_platforms=("cuda", "tpu"))
     assert "cpu_csr" not in lowered.as_text()
+
+
+@pytest.mark.parametrize("name", ["imgia", "gnia", "greedy"])
+def test_many_fake_nodes_need_no_array_of_fakes_by_reals(name, problem):
+    graph = data.synthetic(40_000, mean_degree=2, features=96, classes=3, words_per_node=4)
+    budget = injection_budget(graph, nodes=2000)
+    large = make_problem(problem.victim, graph, split_nodes(jax.random.key(0), graph), budget)
+    memory = compiled(name).lower(jax.random.key(0), large).compile().memory_analysis()
+    assert memory.temp_size_in_bytes < 4 * budget.nodes * graph.num_nodes

@@ -5,7 +5,6 @@ import numpy as np
 from jgraphatk.attacks.injection import imgia_e2
 from jgraphatk.attacks.injection.greedy import greedy, local_gains
 from jgraphatk.graph import inject, make_graph, to_arrays
-from jgraphatk.graph.homophily import node_homophily
 
 KEY = jax.random.key(0)
 
@@ -30,7 +29,7 @@ def test_it_beats_its_start_and_the_relaxed_attack(small_graph, problem):
 
 def test_the_homophily_term_makes_the_fake_nodes_fit_in(small_graph, problem):
     plain, careful = (
-        node_homophily(inject(small_graph, greedy(KEY, problem, attack_steps=400, **weight)))[
+        inject(small_graph, greedy(KEY, problem, attack_steps=400, **weight)).homophily[
             small_graph.num_nodes :
         ]
         for weight in ({}, {"homophily_weight": 5.0})

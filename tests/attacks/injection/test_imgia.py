@@ -9,7 +9,6 @@ from scipy.stats import norm
 from jgraphatk.attacks.injection import imgia, imgia_e1, make_problem, random_injection
 from jgraphatk.attacks.injection.features import normal_features
 from jgraphatk.graph import inject, split_nodes
-from jgraphatk.graph.homophily import node_homophily
 
 KEY = jax.random.key(0)
 
@@ -39,7 +38,7 @@ def test_homophily_rises_with_its_weight(small_graph, problem):
     attacked = [
         inject(small_graph, imgia(KEY, problem, homophily_weight=weight)) for weight in (0.0, 0.1, 10.0)
     ]
-    none, some, much = (node_homophily(graph)[small_graph.num_nodes :].mean() for graph in attacked)
+    none, some, much = (graph.homophily[small_graph.num_nodes :].mean() for graph in attacked)
     assert none + 0.05 < some < much - 0.05
 
 

@@ -2,9 +2,7 @@ import jax
 import numpy as np
 
 from jgraphatk.attacks.injection import pgd
-from jgraphatk.graph import attach_edges, check_injection, inject
-from jgraphatk.graph.budget import dense_budget
-from jgraphatk.graph.homophily import node_homophily
+from jgraphatk.graph import attach_edges, check_injection, dense_budget, inject
 
 
 def test_a_step_moves_each_value_by_a_hundredth_of_the_box_along_the_gradients_sign(small_graph, problem):
@@ -26,6 +24,6 @@ def test_the_homophily_term_makes_fake_nodes_resemble_their_neighbours(small_gra
     def homophily(weight):
         injection = pgd(jax.random.key(0), problem, attack_steps=50, homophily_weight=weight)
         check_injection(small_graph, injection, problem.budget)
-        return node_homophily(inject(small_graph, injection))[200:].mean()
+        return inject(small_graph, injection).homophily[200:].mean()
 
     assert homophily(10.0) > homophily(1e-6) + 0.2

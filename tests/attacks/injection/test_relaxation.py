@@ -19,7 +19,6 @@ from jgraphatk.attacks.injection.mask import Mask
 from jgraphatk.attacks.injection.projections import project
 from jgraphatk.errors import InputError
 from jgraphatk.graph import inject, split_nodes
-from jgraphatk.graph.homophily import node_homophily
 
 FULL_AND_BLOCKS = pytest.mark.parametrize("width", [None, 40], ids=["full", "blocks"])
 
@@ -77,7 +76,7 @@ def test_a_binary_mask_gives_the_real_injected_graph(small_graph, problem, width
     attacked = inject(small_graph, injection)
     assert len(attacked.edges) == len(small_graph.edges) + problem.budget.edges
     np.testing.assert_allclose(logits, problem.victim.logits(attacked), atol=1e-4)
-    np.testing.assert_allclose(homophily, node_homophily(attacked)[small_graph.num_nodes :], atol=1e-5)
+    np.testing.assert_allclose(homophily, attacked.homophily[small_graph.num_nodes :], atol=1e-5)
 
 
 @FULL_AND_BLOCKS
