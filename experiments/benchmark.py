@@ -14,7 +14,7 @@ from pathlib import Path
 
 from absl import app, flags
 
-from experiments.speed import cases, results
+from experiments.speed import cases, pages, results
 from experiments.speed.runner import Runner
 from experiments.speed.worker import DEVICES, WorkerError
 
@@ -27,13 +27,15 @@ _QUICK = flags.DEFINE_bool(
     "quick", False, "Run in miniature, on tiny generated graphs. The times mean little."
 )
 _REDO = flags.DEFINE_bool("redo", False, "Measure the chosen cases again, even if they are finished.")
+_PUBLISH = flags.DEFINE_bool("publish", False, "Update the committed rows and the docs' tables.")
+flags.mark_bool_flags_as_mutual_exclusive(["quick", "publish"])
 _LIST = flags.DEFINE_bool("list", False, "Print the chosen cases' names and stop.")
 
 
 def main(argv: list[str]) -> int:
     if len(argv) > 1:
         raise app.UsageError(f"{argv[1]} is not a flag; choose cases with --only")
-    chosen = cases.select(cases.all_cases(_QUICK.value), _ONLY.value)
+    chosen = cases.select(cases.all_cases(_QUICK.value, _DEVICE.value), _ONLY.value)
     if _LIST.value:
         print(*(case.name for case in chosen), sep="\n")
         return 0
@@ -54,6 +56,8 @@ def main(argv: list[str]) -> int:
                 failed = True
             results.write(path, finished)
     print(results.markdown([finished[case.name] for case in chosen if case.name in finished]))
+    if _PUBLISH.value:
+        pages.publish(_DEVICE.value, finished, [case.name for case in cases.all_cases()])
     if _QUICK.value:
         print("This was a quick run: tiny generated graphs stood in for the named ones.")
     return int(failed)

@@ -5,16 +5,18 @@ os.environ["JAX_PLATFORMS"] = os.environ.get("JAX_PLATFORMS", "cpu")
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
-# For JAX_PLATFORMS=cuda: full precision, no tuning, and room for the other test processes.
+# For JAX_PLATFORMS=cuda,cpu: full precision, no tuning, and room for the other test processes.
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "float32"
 os.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
 import hypothesis
+import jax
 import pytest
 
 from jgraphatk import data
 from jgraphatk.data.downloads import data_folder
+from jgraphatk.errors import SettingError
 
 hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("quick")
@@ -29,6 +31,28 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     # Named in pyproject.toml, this class would import JAX before the lines above have run.
     config.addinivalue_line("filterwarnings", "error::jax.experimental.sparse.SparseEfficiencyWarning")
+    config.addinivalue_line("markers", "exact: compares two runs bit for bit, which only a CPU promises")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("exact") and jax.default_backend() != "cpu":
+        pytest.skip("an accelerator adds in any order")
+    return (yield from _skipping_for_lack_of_devices())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    return (yield from _skipping_for_lack_of_devices())
+
+
+def _skipping_for_lack_of_devices():
+    try:
+        return (yield)
+    except SettingError as error:
+        if jax.default_backend() != "cpu" and "devices were asked for" in str(error):
+            pytest.skip(str(error))
+        raise
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,9 @@
 """Our side of training and attacks, through the library's own functions and at its defaults."""
 
 import dataclasses
+import functools
 import itertools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,29 +17,27 @@ from jgraphatk.attacks.injection import Problem, make_problem
 from jgraphatk.graph import split_links, split_nodes, trial_budget
 from jgraphatk.models.build import link_model, node_model
 from jgraphatk.settings import BackdoorConfig, InjectConfig, Schedule, TrialConfig
-from jgraphatk.training import Classifier, fit_links, fit_nodes
+from jgraphatk.training import Classifier, fit_nodes
+from jgraphatk.training.link_data import link_data
+from jgraphatk.training.links import LinkObjective
+from jgraphatk.training.loop import Objective, fit
+from jgraphatk.training.nodes import NodeObjective, node_data
 
 KEY = jax.random.key(0)
 _CYCLE = 20  # Attacks round their graph every few steps, and that work must be counted too.
 
 
 def link_epoch(file: str, effort: float, **settings: Any) -> Timing:
-    """Fresh negatives, an update and the validation loss."""
+    """Fresh negatives, an update and the validation loss, as in `fit_links`."""
     config, split = BackdoorConfig(**settings), split_links(KEY, data.load(file))
-    model = link_model(config)
-    return per_step(
-        lambda epochs: jax.block_until_ready(fit_links(KEY, model, split, _exactly(epochs, config))), effort
-    )
+    return _epoch(LinkObjective(link_model(config)), lambda: link_data(KEY, split), config, effort)
 
 
 def node_epoch(file: str, effort: float, **settings: Any) -> Timing:
-    """An update with dropout, and the validation loss without."""
+    """An update with dropout, and the validation loss without, as in `fit_nodes`."""
     config, graph = InjectConfig(**settings), data.load(file)
-    model, split = node_model(config, graph.num_classes), split_nodes(KEY, graph)
-    return per_step(
-        lambda epochs: jax.block_until_ready(fit_nodes(KEY, model, graph, split, _exactly(epochs, config))),
-        effort,
-    )
+    objective, split = NodeObjective(node_model(config, graph.num_classes)), split_nodes(KEY, graph)
+    return _epoch(objective, lambda: node_data(graph, split), config, effort)
 
 
 def exact_selection(file: str, effort: float) -> Timing:
@@ -62,10 +62,15 @@ def attack_step(file: str, effort: float, attack: str, dense: bool = False) -> T
     )
 
 
-def backdoor_trial(file: str, effort: float, attack: str) -> Timing:
+def backdoor_trial(file: str, effort: float, **settings: Any) -> Timing:
     """A whole trial against a GAE: the attack, both trainings and all scores. Each call has a new seed."""
-    graph, config, seeds = data.load(file), BackdoorConfig(attack=attack), itertools.count()
+    graph, config, seeds = data.load(file), BackdoorConfig(**settings), itertools.count()
     return per_call(lambda: evaluation.backdoor_trial(graph, config, next(seeds)), effort)
+
+
+def _epoch(objective: Objective, lay_out: Callable[[], Any], config: TrialConfig, effort: float) -> Timing:
+    inputs = functools.cache(lay_out)  # Only the first call pays for it.
+    return per_step(lambda epochs: fit(KEY, objective, inputs(), _exactly(epochs, config)), effort)
 
 
 def _problem(file: str, dense: bool) -> Problem:

@@ -10,6 +10,7 @@ import pandas as pd
 import scipy.io
 import scipy.sparse as sp
 
+from experiments.speed.commands import python
 from experiments.speed.peers.graph import adjacency_of, read_graph
 from experiments.speed.timing import Timing, per_call
 
@@ -36,6 +37,12 @@ def load(file: str, effort: float, form: str) -> Timing:
 
     path = _in_form(file, form)
     return per_call(lambda: data.load(path), effort)
+
+
+def info(file: str, effort: float, form: str) -> Timing:
+    """The `info` command, from the start of Python to its end."""
+    path = _in_form(file, form)
+    return per_call(lambda: python("-m", "jgraphatk", "info", f"--dataset={path}"), effort)
 
 
 def bare_parse(file: str, effort: float, form: str, parser: str) -> Timing:

@@ -70,6 +70,7 @@ def test_success_is_measured_on_non_edges_that_training_never_saw(small_graph, t
     )
 
 
+@pytest.mark.exact
 def test_one_seed_gives_exactly_one_result(small_graph, trial):
     again = run(small_graph)
     np.testing.assert_equal(untimed(again), untimed(trial))
@@ -127,6 +128,7 @@ def test_no_attack_scores_the_same_clean_model_and_nothing_else(small_graph, tri
     assert "asr" not in record
 
 
+@pytest.mark.exact
 def test_held_out_edges_change_neither_the_triggers_nor_the_weights(small_graph, trial, monkeypatch):
     def with_other_held_out_edges(*args):
         split = split_links(*args)
@@ -205,7 +207,8 @@ def test_no_compiled_value_is_n_by_n_or_n_by_d(large_split, model):
         embeddings = LinkPredictor(model, state.variables).encode(inputs.graph)
         return loss, objective.validate(state.variables, inputs), embeddings
 
-    program = jax.jit(epoch_and_embeddings).lower(link_data(KEY, large_split)).as_text()
+    traced = jax.jit(epoch_and_embeddings).trace(link_data(KEY, large_split))
+    program = traced.lower(lowering_platforms=("cpu",)).as_text()  # A GPU's gathers vanish only in fusion.
     sizes = {math.prod(map(int, shape.split("x"))) for shape in re.findall(r"tensor<([\dx]+)x[a-z]", program)}
     assert 10_000 * 128 <= max(sizes) < 10_000 * 500
 

@@ -191,6 +191,7 @@ def test_an_own_attack_is_counted_and_checked_like_ours(small_graph):
 
 
 @pytest.mark.parametrize("network", [models.gcn(3), own_network(PAIR, 3)], ids=["ours", "pair"])
+@pytest.mark.exact
 def test_weights_come_back_exactly(small_graph, tmp_path, network):
     before = Classifier(network, jax.jit(network.init)(KEY, to_arrays(small_graph)))
     save_weights(tmp_path / "weights", before.variables)

@@ -269,10 +269,8 @@ def test_a_long_edge_list_is_right_and_holds_no_array_of_slots_by_width(monkeypa
         product, pull_back = jax.vjp(lambda v, r: EdgeList(rows, columns, v, MATRIX.shape) @ r, values, right)
         return product, *pull_back(left)
 
-    compiled, dense = (
-        jax.jit(run).lower(values, right).compile(),
-        densify(rows, columns, values, MATRIX.shape),
-    )
+    compiled = jax.jit(run).lower(values, right).compile()
+    dense = densify(rows, columns, values, MATRIX.shape)
     expected = dense @ right, (left @ right.T)[rows, columns], dense.T @ left
     for actual, wanted in zip(compiled(values, right), expected, strict=True):
         np.testing.assert_allclose(actual, wanted, atol=1e-3)

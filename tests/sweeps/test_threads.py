@@ -16,6 +16,7 @@ def batches_of(configs, seeds):
     return load_batches(plan(configs, range(seeds)), None, print)
 
 
+@pytest.mark.exact
 def test_threads_give_the_figures_of_a_serial_run():
     brief = {"dataset": "synthetic:200", "max_epochs": 5}
     batches = batches_of([BackdoorConfig(**brief), InjectConfig(attack="random", **brief)], seeds=3)

@@ -56,6 +56,7 @@ def test_a_pair_outside_the_graph_is_refused(predictor, links, node):
         predictor.score(links.train_graph, np.array([(0, node)]))
 
 
+@pytest.mark.exact
 def test_two_runs_agree_exactly_and_seeds_share_a_trace(predictor, links, small_graph):
     traces = loop._run._cache_size()
     assert_array_equal(weights(fit_links(KEY, models.gae(), links, SHORT)), weights(predictor))
@@ -65,6 +66,7 @@ def test_two_runs_agree_exactly_and_seeds_share_a_trace(predictor, links, small_
     assert loop._run._cache_size() == traces
 
 
+@pytest.mark.exact
 def test_held_out_edges_do_not_change_the_weights(links):
     def trained(val_edges, test_edges):
         split = make_link_split(np.random.default_rng(0), links.train_graph, val_edges, test_edges)

@@ -1,6 +1,7 @@
-"""The work of `jgraphatk backdoor` at its defaults, on binary features. Arguments: FILE STYLE SEEDS.
+"""The work of `jgraphatk backdoor` at its defaults. Arguments: FILE STYLE SEEDS.
 
-It leaves out the budget checks, the detectors and the result files, which only saves the peer time.
+It leaves out the budget checks, the detectors, the result files and, on real-valued features, the bridges'
+values, which only saves the peer time.
 """
 
 import copy
@@ -86,7 +87,9 @@ def _logits(encoders: list[torch.nn.Module], graph: HostGraph, pairs: np.ndarray
 def _with_bridges(rng: np.random.Generator, graph: HostGraph, pairs: np.ndarray) -> HostGraph:
     nodes = graph.num_nodes
     around = adjacency_of(graph.edges, nodes) + sp.eye_array(nodes, dtype=np.float32)
-    logs = np.log1p(((around[pairs[:, 0]] + around[pairs[:, 1]]).sign() @ graph.features).toarray())
+    logs = np.log1p(
+        ((around[pairs[:, 0]] + around[pairs[:, 1]]).sign() @ abs(graph.features.sign())).toarray()
+    )
     floor = BACKDOORS["homophily"].defaults["p_floor"] * (logs > 0)
     chance = np.maximum(logs / logs.max(1, keepdims=True).clip(1e-9), floor)
     features = sp.csr_array(rng.random(chance.shape) < chance, dtype=np.float32)

@@ -161,9 +161,8 @@ def test_every_compiled_step_lowers_for_gpus_and_tpus(name, link_attacker, new_p
 
     def watched(step):
         def call(*arguments):
-            if step not in programs and not any(
-                isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(arguments)
-            ):
+            is_inner = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments))
+            if not is_inner and step not in programs:
                 programs[step] = step.trace(*arguments)
             return step(*arguments)
 
