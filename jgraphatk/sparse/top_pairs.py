@@ -1,5 +1,6 @@
 """The exact best pairs among all n(n−1)/2, in memory that is linear in n."""
 
+from collections.abc import Iterator
 from typing import TypeAlias
 
 import jax
@@ -11,10 +12,12 @@ from jaxtyping import Array, Float, Int
 from jgraphatk.errors import InputError
 from jgraphatk.sparse.blocks import DenseMatrix
 from jgraphatk.sparse.devices import tile_size
+from jgraphatk.sparse.kernels import gather
 from jgraphatk.sparse.matrix import from_scipy
 from jgraphatk.sparse.operator import Operator
 
 _TILE_ROWS, _TILE_COLUMNS = 256, (2**11, 2**16)
+_FETCHED_COLUMNS = 2**11
 
 Vectors: TypeAlias = np.ndarray | sp.csr_array
 
@@ -46,10 +49,10 @@ def top_pairs(
         rows = order[start : start + _TILE_ROWS]
         if bounds[rows[0]] <= floor:
             break
-        for first, tile in tiles.scores(rows):
+        for columns, tile in tiles.above(rows, floor):
             hits, which = np.divmod(np.flatnonzero(tile > floor), _TILE_ROWS)
             if len(hits):
-                found = np.stack([rows[which], first + hits], 1).astype(np.int32)
+                found = np.stack([rows[which], columns[hits]], 1).astype(np.int32)
                 allowed = excluded[found[:, 0], found[:, 1]] == 0
                 scores = np.concatenate([scores, tile[hits, which][allowed]])
                 pairs = np.concatenate([pairs, found[allowed]])
@@ -79,14 +82,21 @@ class _Tiles:
             for first, panel in self.panels.items():
                 if first + panel.shape[0] > start:
                     best = _raise_maxima(best, panel, first, block, rows)
-            maxima.append(np.asarray(best))
-        return np.concatenate(maxima)[: self.size]
+            maxima.append(best)
+        return np.concatenate(jax.device_get(maxima))[: self.size]
 
-    def scores(self, rows: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    def above(self, rows: np.ndarray, floor: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The columns that have a score above the floor, and their scores, a few at a time.
+
+        Only those leave the device.
+        """
         padded, block = self._block(rows)
-        return [
-            (first, np.asarray(_tile(panel, first, block, padded))) for first, panel in self.panels.items()
-        ]
+        for first, panel in self.panels.items():
+            tile = _tile(panel, first, block, padded)
+            wanted = np.flatnonzero(np.asarray(_peaks(tile)) > floor)
+            for start in range(0, len(wanted), _FETCHED_COLUMNS):
+                some = wanted[start : start + _FETCHED_COLUMNS]
+                yield first + some, np.asarray(_take(tile, np.resize(some, _FETCHED_COLUMNS)))[: len(some)]
 
     def _block(self, rows: np.ndarray) -> tuple[Array, Array]:
         part = self.vectors[np.resize(rows, _TILE_ROWS)]
@@ -106,3 +116,7 @@ def _tile(panel: Operator, first: int, block: Array, rows: Array) -> Float[Array
 @jax.jit
 def _raise_maxima(best: Array, panel: Operator, first: int, block: Array, rows: Array) -> Array:
     return jnp.maximum(best, _tile(panel, first, block, rows).max(0))
+
+
+_peaks = jax.jit(lambda tile: tile.max(1))
+_take = jax.jit(gather)
