@@ -7,6 +7,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
+import jax
+
 from jgraphatk.settings.compiler import CORES
 from jgraphatk.sweeps.execute import Batch, run_here
 from jgraphatk.sweeps.jobs import Outcome, Outcomes
@@ -22,9 +24,8 @@ def useful_threads(batches: Sequence[Batch]) -> int:
     is_ours = all(c.run.path.startswith("jgraphatk.") and not user_modules(c) for c in configs)
     is_small = all(len(graph.edges) + graph.features.nnz <= _MOST_ENTRIES for graph, _ in batches)
     # Trials on several devices must reach their collectives in one order.
-    if is_ours and is_small and all(config.devices == 1 for config in configs):
-        return min(_MOST_THREADS, len(batches), CORES)
-    return 1
+    on_one_cpu = jax.default_backend() == "cpu" and all(config.devices == 1 for config in configs)
+    return min(_MOST_THREADS, len(batches), CORES) if is_ours and is_small and on_one_cpu else 1
 
 
 def run_on_threads(batches: Sequence[Batch], threads: int, stage: Callable[[str], None]) -> Outcomes:

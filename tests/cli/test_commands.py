@@ -13,6 +13,7 @@ from jgraphatk import data
 from jgraphatk.cli.tables import TABLES, format_results
 from jgraphatk.evaluation import inject
 from jgraphatk.settings import BackdoorConfig, InjectConfig
+from jgraphatk.sweeps import threads
 from jgraphatk.sweeps.jobs import Job
 from jgraphatk.sweeps.store import as_table
 
@@ -80,10 +81,12 @@ def test_inject_states_its_label_access_and_a_failed_trial_sets_the_status(run):
         ("--target_class=3", "does not exist"),
     ],
 )
-def test_a_mistake_that_fails_every_seed_costs_one_training(run, monkeypatch, flags, cause):
+def test_a_mistake_that_fails_every_seed_costs_one_training_per_thread(run, monkeypatch, flags, cause):
+    monkeypatch.setattr(threads, "CORES", 2)
     monkeypatch.setattr(inject, "fit_nodes", fit := mock.Mock(wraps=inject.fit_nodes))
     status, _, errors = run(f"inject {TINY} --attack=random --node_ratio=0.05 {flags}")
-    assert (status, fit.call_count, errors.count(cause)) == (1, 1, 1)
+    assert (status, errors.count(cause)) == (1, 1)
+    assert 1 <= fit.call_count <= 2
     assert "10 of 10 trials failed" in errors
 
 

@@ -1,11 +1,12 @@
 import pytest
 
-from jgraphatk.report.escaping import latex, markdown, shorten
+from jgraphatk.report.escaping import latex, markdown
 from jgraphatk.report.formats import latex_table, markdown_table
 from jgraphatk.report.study import make_study
 from jgraphatk.report.tables import tables
 from jgraphatk.settings import BackdoorConfig, InjectConfig
 from jgraphatk.sweeps import read_results
+from jgraphatk.text import shorten
 
 
 def by_name(folder):

@@ -55,8 +55,9 @@ def test_a_fault_outside_a_trial_reaches_the_caller():
         list(threads.run_on_threads([Batch(None, None)], 2, print))
 
 
-def test_only_our_own_code_on_a_small_graph_and_one_device_gets_threads(small_graph, configs, monkeypatch):
+def test_only_our_own_code_on_a_small_graph_and_one_cpu_gets_threads(small_graph, configs, monkeypatch):
     monkeypatch.setattr(threads, "CORES", 3)
+    monkeypatch.setattr(threads.jax, "default_backend", lambda: "cpu")
 
     def count(config, graph=small_graph, seeds=10):
         return threads.useful_threads([Batch(graph, [Job(config, seed)]) for seed in range(seeds)])
@@ -65,3 +66,5 @@ def test_only_our_own_code_on_a_small_graph_and_one_device_gets_threads(small_gr
     assert count(BackdoorConfig(), data.synthetic(20_000)) == 1
     assert count(BackdoorConfig(devices=2)) == count(BackdoorConfig(attack="mine:attack")) == 1
     assert count(configs[0]) == 1
+    monkeypatch.setattr(threads.jax, "default_backend", lambda: "gpu")
+    assert count(BackdoorConfig()) == 1
