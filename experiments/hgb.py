@@ -59,7 +59,7 @@ EXHIBITS: list[Exhibit | Special] = [
     Exhibit("choices", "What the paper leaves open, with GAE", BackdoorConfig,
             [{"dataset": SMALL} | choice for choice in (
                 {}, {"learning_rate": 0.01}, {"normalize_features": True}, {"negatives": "fixed"},
-                COMMON_TRAINING)],
+                COMMON_TRAINING)] + [{"dataset": "cs", "learning_rate": [0.003, 0.01]}],
             ["dataset", "learning_rate", "normalize_features", "negatives"], [],
             {"AUC": "auc_clean"} | ASR | CONTROLS),
     Exhibit("baselines", "What it leaves open about three baselines, with GAE on Cora", BackdoorConfig,

@@ -15,7 +15,8 @@ from jgraphatk.settings.methods import NONE, Table
 HEADLINE = "headline"
 STOCK, TUNED = "stock PyG", "tuned PyTorch"
 SMALL, LARGE = "cora", "physics"
-GRAPHS = (SMALL, LARGE, "pubmed", "hubs", "dense")
+REAL_GRAPHS = (SMALL, LARGE, "pubmed")
+GRAPHS = (*REAL_GRAPHS, "hubs", "dense")
 GPU_GOAL = 3
 GRB_DEFAULT_STEPS = 500
 
@@ -198,17 +199,13 @@ def _readers() -> Iterator[Case]:
 
 
 def _commands(seeds: int) -> Iterator[Case]:
-    importing = work("commands:import_jax", SMALL)
-    yield Case(
-        "commands", "help", work("commands:show_help", SMALL), [baseline("import jax", importing, 1 / 3)]
-    )
-    runs = min(seeds, 3)
+    importing = baseline("import jax", work("commands:import_jax", SMALL), 1 / 3)
+    yield Case("commands", "help", work("commands:show_help", SMALL), [importing])
+    size = {"seeds": seeds, "runs": min(seeds, 3)}
     for cache, goals in (("empty", (5, 1.5)), ("warm", (None, None))):
-        ours = work(
-            "commands:jgraphatk", SMALL, command="backdoor", warm=cache == "warm", runs=runs, seeds=seeds
-        )
+        ours = work("commands:jgraphatk", SMALL, command="backdoor", warm=cache == "warm", **size)
         peers = [
-            peer(label, work("commands:torch_pipeline", SMALL, style=style, runs=runs, seeds=seeds), goal)
+            peer(label, work("commands:torch_pipeline", SMALL, style=style, **size), goal)
             for (style, label), goal in zip(_LABELS.items(), goals, strict=True)
         ]
         yield Case("commands", f"backdoor-{cache}-cache", ours, peers)
@@ -223,7 +220,8 @@ def _first_commands() -> Iterator[Case]:
     importing = [baseline("import jax", work("commands:import_jax", SMALL))]
     for graph in GRAPHS:
         tuned = peer(TUNED, work("commands:torch_pipeline", graph, style="tuned", seeds=1))
-        yield Case("first-runs", "backdoor", once("backdoor", graph), [tuned])
+        yardsticks = [tuned] if graph in REAL_GRAPHS else importing
+        yield Case("first-runs", "backdoor", once("backdoor", graph), yardsticks)
         yield Case("first-runs", "inject", once("inject", graph), importing)
         yield Case("first-runs", "detect", work("commands:jgraphatk", graph, command="detect"), importing)
     for command, tables in _METHOD_FLAGS.items():
