@@ -1,5 +1,6 @@
 import csv
 import importlib.util
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from absl import app
 
-from experiments.speed import cases, graphs, results, timing, worker
+from experiments.speed import cases, graphs, pages, results, timing, worker
 from experiments.speed.case import Case, baseline, peer, work
 from experiments.speed.peers.graph import read_graph
 from experiments.speed.runner import Measurement
@@ -166,3 +167,18 @@ def test_a_quick_run_prints_its_table_and_resumes(tmp_path):
     assert 0.02 < float(row["peak_gb"]) < 100
     again, rows = benchmark("readers/read-csv")
     assert (again.stdout, again.stderr, rows) == (first.stdout, "", [row])
+
+
+def test_the_docs_show_every_committed_case_once_and_as_it_was_measured(all_cases):
+    texts = [page.read_text("utf-8") for page in pages.PAGES]
+    assert [pages.filled(text) for text in texts] == texts
+    measured = [
+        name for path in ROOT.glob("experiments/results/benchmark_*.csv") for name in results.read(path)
+    ]
+    assert sorted(re.findall(r"^\| ([\w-]+/[\w-]+/\w+) \|", "".join(texts), re.MULTILINE)) == sorted(measured)
+    assert set(measured) <= {case.name for case in all_cases}
+
+
+def test_on_a_gpu_only_stock_pytorch_geometric_sets_a_goal():
+    goals = {(each.label, each.goal) for case in cases.all_cases(device="gpu") for each in case.yardsticks}
+    assert {pair for pair in goals if pair[1] or pair[0] == cases.STOCK} == {(cases.STOCK, 3)}
