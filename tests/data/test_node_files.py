@@ -136,7 +136,7 @@ def test_json_holds_indices_vectors_or_labels(write, edges):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"1": [0],\n}', "line 2"),
+        ('{"1": [0],\n oops}', "line 2"),
         ('{"1": [0], "1": [2]}', "the id 1 occurs 2 times"),
         ('{"1": [0], "2": [NaN]}', "node 2 must be a list of finite numbers"),
         ('{"1": [0.5], "2": [1, 2]}', "node 2 must be 1 numbers"),
