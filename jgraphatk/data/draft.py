@@ -127,7 +127,7 @@ class Draft:
         graph = make_graph(
             self.edges,
             None if features is None else _placed_rows(*features),
-            None if classes is None else np.append(classes[0].labels, UNLABELLED)[classes[1]],
+            None if classes is None else _placed(classes[0].labels, classes[1], UNLABELLED),
             num_nodes=n,
             class_names=None if classes is None else classes[0].names,
         )
@@ -137,7 +137,7 @@ class Draft:
         graph = graph.replace(node_ids=None if numbered else self.ids, notes=(*self.notes, *graph.notes))
         wanted = config.node_split != RANDOM_SPLIT and (config.node_split or classes is not None)
         if wanted and parts is not None:
-            placed = np.append(parts[0], NO_PART)[parts[1]]
+            placed = _placed(*parts, NO_PART)
             graph = with_node_split(graph, placed == TRAIN, placed == VAL, placed == TEST)
         if self.edge_parts is not None:
             graph = self._with_held_out_edges(graph, self.edge_parts)
@@ -183,9 +183,14 @@ class Draft:
         return with_edge_split(graph, val, test)
 
 
+def _placed(values: Int[np.ndarray, "rows"], rows: Int[np.ndarray, "n"], absent: int) -> Int[np.ndarray, "n"]:
+    """The given rows' values, with `absent` for −1."""
+    return np.where(rows < 0, np.int64(absent), values[rows])
+
+
 def _placed_rows(matrix: sp.csr_array, rows: Int[np.ndarray, "n"]) -> sp.csr_array:
     """The given rows of a matrix, with an empty one for −1."""
     if np.array_equal(rows, np.arange(matrix.shape[0])):
         return matrix
     shape = matrix.shape[0] + 1, matrix.shape[1]
-    return sp.csr_array((matrix.data, matrix.indices, np.append(matrix.indptr, matrix.nnz)), shape)[rows]
+    return sp.csr_array((matrix.data, matrix.indices, np.pad(matrix.indptr, (0, 1), "edge")), shape)[rows]
