@@ -35,7 +35,8 @@ _LIST = flags.DEFINE_bool("list", False, "Print the chosen cases' names and stop
 def main(argv: list[str]) -> int:
     if len(argv) > 1:
         raise app.UsageError(f"{argv[1]} is not a flag; choose cases with --only")
-    chosen = cases.select(cases.all_cases(_QUICK.value, _DEVICE.value), _ONLY.value)
+    every = cases.all_cases(_QUICK.value, _DEVICE.value)
+    chosen = cases.select(every, _ONLY.value)
     if _LIST.value:
         print(*(case.name for case in chosen), sep="\n")
         return 0
@@ -57,7 +58,7 @@ def main(argv: list[str]) -> int:
             results.write(path, finished)
     print(results.markdown([finished[case.name] for case in chosen if case.name in finished]))
     if _PUBLISH.value:
-        pages.publish(_DEVICE.value, finished, [case.name for case in cases.all_cases()])
+        pages.publish(_DEVICE.value, finished, [case.name for case in every])
     if _QUICK.value:
         print("This was a quick run: tiny generated graphs stood in for the named ones.")
     return int(failed)

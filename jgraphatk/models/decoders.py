@@ -2,12 +2,11 @@
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jgraphatk.sparse import Operator
 from jgraphatk.sparse.devices import tile_size
-from jgraphatk.sparse.kernels import gather
+from jgraphatk.sparse.kernels import as_tiles, gather
 
 _TILE_PAIRS = 2**13, 2**20
 
@@ -39,7 +38,5 @@ class MlpDecoder(nn.Module):
         def score(ends: tuple[Array, Array]) -> Array:
             return nn.relu((gather(left, ends[0]) * gather(right, ends[1])) @ kernel + bias) @ readout
 
-        count = rows.shape[0]
-        tiles = max(1, -(-count // tile_size(*_TILE_PAIRS)))
-        tiled = tuple(jnp.pad(ends, (0, -count % tiles)).reshape(tiles, -1) for ends in (rows, columns))
-        return jax.lax.map(score, tiled).ravel()[:count] + offset
+        tiled = tuple(as_tiles(ends, tile_size(*_TILE_PAIRS)) for ends in (rows, columns))
+        return jax.lax.map(score, tiled).ravel()[: len(rows)] + offset

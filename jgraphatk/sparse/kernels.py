@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import jax
 import jax.numpy as jnp
 from jax.experimental.sparse import BCSR
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Shaped
 
 _LANES = 8  # The CPU kernel takes five times as long where the width is not a multiple of this.
 _TILE_FLOATS = 2**16  # A tile's gathered rows stay in a CPU's cache.
@@ -16,12 +16,17 @@ def gather(array: Array, indices: Int[Array, "..."]) -> Array:
     return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def as_tiles(items: Shaped[Array, "count"], most: int) -> Shaped[Array, "tiles size"]:
+    """The fewest equal tiles of at most `most` items. The last is padded with zeros."""
+    tiles = max(1, -(-len(items) // most))
+    return jnp.pad(items, (0, -len(items) % tiles)).reshape(tiles, -1)
+
+
 def fold_tiles(add: Callable[..., Array], total: Array, lists: Sequence[Array], most: int) -> Array:
     """Folds add(total, *lists) over at most `most` places of the lists at a time, padded with zeros."""
-    tiles = -(-len(lists[0]) // most)
-    if tiles <= 1:
+    if len(lists[0]) <= most:
         return add(total, *lists)
-    tiled = [jnp.pad(each, (0, -len(each) % tiles)).reshape(tiles, -1) for each in lists]
+    tiled = [as_tiles(each, most) for each in lists]
     return jax.lax.scan(lambda total, tile: (jax.checkpoint(add)(total, *tile), None), total, tiled)[0]
 
 

@@ -71,12 +71,11 @@ class _Walk:
     """
 
     def __init__(self, pattern: Pattern, rows: Int[Array, "pairs"], columns: Int[Array, "pairs"]) -> None:
-        n, slots = pattern.shape[0], jnp.arange(pattern.rows.shape[0])
         self.columns, self.ends = pattern.columns, (rows, columns)
-        self.lengths = jax.ops.segment_sum(pattern.used.astype(slots.dtype), pattern.rows, n)
-        self.stops = jnp.zeros_like(self.lengths).at[pattern.rows].max(jnp.where(pattern.used, slots + 1, 0))
+        self.starts, self.stops = pattern.row_slots()
+        lengths = self.stops - self.starts
         count, tile = rows.shape[0], max(1, min(rows.shape[0], tile_size(*_TILE_PAIRS)))
-        order = jnp.argsort(self.lengths[rows] + self.lengths[columns], descending=True)
+        order = jnp.argsort(lengths[rows] + lengths[columns], descending=True)
         self.tiles = jnp.pad(order, (0, -count % tile), constant_values=count).reshape(-1, tile)
 
     def fold(self, visit: Callable[..., Array], total: Array, tile: Int[Array, "tile"]) -> Array:
@@ -94,7 +93,7 @@ class _Walk:
             gap = gather(self.columns, slots[0]) - gather(self.columns, slots[1])
             return left + (gap <= 0), right + (gap >= 0), visit(total, *slots, live & (gap == 0))
 
-        start = left_stop - self.lengths[left_row], right_stop - self.lengths[right_row], total
+        start = self.starts[left_row], self.starts[right_row], total
         return jax.lax.while_loop(lambda state: unfinished(state).any(), step, start)[2]
 
 
