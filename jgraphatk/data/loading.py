@@ -34,6 +34,7 @@ def load(
         from jgraphatk.data.assembly import assemble  # Imports pandas, which our own graphs can do without.
 
         graph = assemble(config, graph)
+    graph = graph.replace(name=config.dataset)
     return largest_component(graph) if config.largest_component else graph
 
 

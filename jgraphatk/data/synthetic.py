@@ -1,5 +1,6 @@
 """The built-in graph, generated offline."""
 
+import inspect
 import math
 import re
 from typing import Any
@@ -10,6 +11,7 @@ from jgraphatk.data.files import check_limit
 from jgraphatk.errors import InputError
 from jgraphatk.graph import Graph, make_graph
 from jgraphatk.graph.pairs import pair_matrix, sample_pairs, unique_pairs
+from jgraphatk.settings.data import SYNTHETIC
 
 _OPTIONS = {
     "degree": "mean_degree",
@@ -104,4 +106,14 @@ def synthetic(
         edges = np.concatenate([edges, sample_pairs(rng, nodes, count - len(edges), edges)])
     if dense:
         bag = bag @ (rng.standard_normal((features, dense), np.float32) / math.sqrt(dense))
-    return make_graph(edges, bag, labels[np.argsort(shuffle)]).replace(notes=())
+    options = {"degree" if exact_degree else "mean_degree": mean_degree, "features": features}
+    options |= {"classes": classes, "words_per_node": words_per_node, "dense": dense, "seed": seed}
+    graph = make_graph(edges, bag, labels[np.argsort(shuffle)])
+    return graph.replace(notes=(), name=_name(nodes, options))
+
+
+def _name(nodes: int, options: dict[str, float]) -> str:
+    """The size and the options that are not at their default, in the form of `synthetic_named`."""
+    defaults = {name: given.default for name, given in inspect.signature(synthetic).parameters.items()}
+    changed = [f":{name}={value:.15g}" for name, value in options.items() if value != defaults.get(name)]
+    return SYNTHETIC + f":{nodes}" * (nodes != defaults["nodes"]) + "".join(changed)

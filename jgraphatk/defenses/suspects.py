@@ -8,7 +8,6 @@ import numpy as np
 
 from jgraphatk.defenses.detectors.combined import DETECTORS, combine, evidence, standard_scores
 from jgraphatk.graph import Graph
-from jgraphatk.graph.codes import CODES_NOTE
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +25,7 @@ def rank_suspects(graph: Graph) -> pd.DataFrame:
     """
     import pandas as pd  # Every trial imports this package, and only this function needs pandas.
 
-    scores = standard_scores(graph, _STRUCTURAL if CODES_NOTE in graph.notes else DETECTORS)
+    scores = standard_scores(graph, DETECTORS if graph.has_features else _STRUCTURAL)
     total, signs = combine(scores), evidence(scores)
     order = np.argsort(-total, kind="stable")
     reasons = np.array([DETECTORS[name].reason for name in scores], object)

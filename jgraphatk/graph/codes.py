@@ -22,3 +22,16 @@ def node_codes(num_nodes: int) -> sp.csr_array:
     offsets = np.arange(0, columns.size + 1, CODE_BLOCKS, dtype=np.int32)
     shape = num_nodes, CODE_BLOCKS * CODE_BLOCK_WIDTH
     return sp.csr_array((np.ones(columns.size, np.float32), columns.ravel(), offsets), shape)
+
+
+def are_codes(features: sp.csr_array, num_nodes: int) -> bool:
+    """Whether most of the first rows have the form of `node_codes`.
+
+    The form survives every file and library that a graph passes through. Most rows are enough, as an
+    attacked graph that is read back has its fake nodes among the others.
+    """
+    if features.shape[1] != CODE_BLOCKS * CODE_BLOCK_WIDTH:
+        return False
+    rows = features[np.flatnonzero(np.diff(features.indptr[: num_nodes + 1]) == CODE_BLOCKS)]
+    in_place = (rows.indices // CODE_BLOCK_WIDTH).reshape(-1, CODE_BLOCKS) == np.arange(CODE_BLOCKS)
+    return bool(2 * (in_place & (rows.data == 1).reshape(in_place.shape)).all(1).sum() > num_nodes)

@@ -14,6 +14,7 @@ from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import connected_components
 
+from jgraphatk.graph.codes import are_codes
 from jgraphatk.graph.homophily import node_homophily
 from jgraphatk.graph.pairs import Pairs, pair_matrix
 
@@ -39,6 +40,7 @@ class Graph:
       class_names: the user's name of each class. None stands for the classes' numbers.
       node_parts: the user's split of the original nodes: TRAIN, VAL, TEST or NO_PART for each.
       held_out_edges: the user's validation edges and test edges. Both are among `edges`.
+      name: the `dataset` that `data.load` read. None for a graph that was made in Python.
     """
 
     edges: Pairs
@@ -51,6 +53,7 @@ class Graph:
     class_names: tuple[str, ...] | None = None
     node_parts: Int[np.ndarray, "n"] | None = None
     held_out_edges: tuple[Pairs, Pairs] | None = None
+    name: str | None = None
 
     @property
     def num_nodes(self) -> int:
@@ -86,6 +89,11 @@ class Graph:
     def feature_counts(self) -> Int[np.ndarray, "n"]:
         """How many non-zero features each node has."""
         return np.diff(self.features.indptr)
+
+    @functools.cached_property
+    def has_features(self) -> bool:
+        """Whether the nodes have features of their own. False where `node_codes` stand in for them."""
+        return not are_codes(self.features, self.num_original_nodes)
 
     @functools.cached_property
     def has_binary_features(self) -> bool:

@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse as sp
 
 from jgraphatk import data
-from jgraphatk.graph import Injection, inject, make_graph
+from jgraphatk.graph import Injection, inject, make_graph, subgraph
 
 
 @pytest.fixture
@@ -45,3 +45,20 @@ def test_we_read_it_back_with_its_names(saved):
 def test_pytorch_geometric_reads_it(saved):
     graph = pytest.importorskip("torch_geometric.io").read_npz(saved)
     assert (graph.edge_index.T.tolist(), graph.x.tolist(), graph.y.tolist()) == (EDGES, FEATURES, LABELS)
+
+
+def test_codes_are_never_taken_for_features(saved, tmp_path):
+    bare = make_graph([[0, 1], [1, 2], [2, 3]])
+    attacked = inject(subgraph(bare, np.arange(4) > 0), Injection(np.ones((1, 2048)), np.array([[3, 0]])))
+    data.save_graph(tmp_path / "bare.npz", attacked)
+    assert not any(graph.has_features for graph in (bare, attacked, data.load(tmp_path / "bare.npz")))
+    assert data.load(saved).has_features
+    assert data.synthetic(60, features=2048, words_per_node=8).has_features
+
+
+def test_a_graph_knows_which_data_set_it_is(saved):
+    assert data.load(saved, largest_component=True).name == str(saved)
+    assert data.load("synthetic:60").name == data.synthetic(60).name == "synthetic:60"
+    assert data.synthetic(60, classes=3, seed=2).name == "synthetic:60:classes=3:seed=2"
+    assert data.synthetic().name == "synthetic"
+    assert make_graph([[0, 1]]).name is None
