@@ -9,6 +9,7 @@ from typing import Any
 
 from jgraphatk import data, defenses
 from jgraphatk.cli.tables import align
+from jgraphatk.errors import InputError
 from jgraphatk.settings import DataConfig
 from jgraphatk.settings.run import InfoConfig, InputConfig, OutputConfig
 from jgraphatk.sweeps.files import write_csv
@@ -35,11 +36,13 @@ def info(configs: Sequence[DataConfig], options: InfoConfig) -> None:
 
 def detect(config: DataConfig, source: InputConfig, output: OutputConfig) -> None:
     """Writes every node's score, and prints the most suspect."""
+    path = Path(output.out).expanduser() / "suspects.csv"
+    if path.exists() and any(file.exists() and file.samefile(path) for file in config.source_files()):
+        raise InputError(f"{path} is an input, and the scores would take its place; choose another `out`")
     graph = data.load(data_dir=source.data_dir, **dataclasses.asdict(config))
     if graph.notes:
         print(printable(f"{config.dataset}: {'; '.join(graph.notes)}"), file=sys.stderr)
     suspects = defenses.rank_suspects(graph)
-    path = Path(output.out).expanduser() / "suspects.csv"
     write_csv(path, suspects)
     top = suspects.nlargest(SUSPECTS_SHOWN, "score")
     rows = [[str(row.node), f"{row.score:.2f}", row.reason] for row in top.itertuples()]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import sys
 from collections.abc import Sequence
 
@@ -56,7 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _dispatch(*(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
     except InputError as error:
-        print("jgraphatk:", *str(error).splitlines(), file=sys.stderr)
+        print("jgraphatk:", *with_flags(str(error)).splitlines(), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
@@ -65,6 +66,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     return 0
+
+
+def with_flags(message: str) -> str:
+    """Spells each `setting` or `setting=value` of a message as its flag. Other names keep their backticks."""
+    names = {
+        name for command in COMMANDS.values() for kind in command.config_types for name in kind.settings()
+    }
+    return re.sub(rf"`((?:{'|'.join(names)})(?:[.=][^`]*)?)`", r"--\1", message)
 
 
 def _dispatch(name: str = "--help", *arguments: str) -> None:

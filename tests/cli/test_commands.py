@@ -147,3 +147,12 @@ def test_the_target_class_is_printed_by_its_name():
     records = {None: {"accuracy_attacked": 0.5}, 1: {"target_success": 0.25, "target_class_name": "law"}}
     rows = [Job(InjectConfig(target_class=target), 0).row(record) for target, record in records.items()]
     assert format_results(as_table(rows)).splitlines()[-1].split() == ["1", "law", "1", "25.0"]
+
+
+def test_detect_leaves_its_own_input_alone(run, tmp_path):
+    (tmp_path / "d").mkdir()
+    (tmp_path / "edges.csv").write_text("source,target\na,b\nb,c\n")
+    (tmp_path / "d" / "suspects.csv").write_text(text := "id,age\na,1\nb,2\nc,3\n")
+    status, _, errors = run("detect --dataset=edges.csv --features=d/../d/suspects.csv --out=d")
+    assert status == 1 and "choose another --out" in errors
+    assert [path.read_text() for path in (tmp_path / "d").iterdir()] == [text]

@@ -9,7 +9,7 @@ from toy_trials import ToyConfig, started
 
 from jgraphatk.errors import InputError
 from jgraphatk.sweeps import grid, read_observations, read_results, store, sweep
-from jgraphatk.sweeps.files import write_csv
+from jgraphatk.sweeps.files import LEDGER, write_csv
 from jgraphatk.sweeps.jobs import Job, Outcome
 
 
@@ -90,7 +90,7 @@ def test_a_full_disk_loses_no_finished_trial(room, configs, out, tmp_path, monke
     with monkeypatch.context() as patch, pytest.raises(InputError, match="No space left.*free some space"):
         patch.setattr(os, "fsync", fsync)
         sweep(configs, out=out, seeds=1, save_graphs=True)
-    assert len([path for path in out.rglob("*") if path.is_file()]) == room
+    assert len([path for path in out.rglob("*") if path.is_file() and path.name != LEDGER]) == room
     assert len(store.Store(out).rows()) == max(0, room - 1) // 3
 
     resumed = sweep(configs, out=out, seeds=1, save_graphs=True)
