@@ -17,7 +17,7 @@ _KEY = ["command", "seed"]
 
 def command(task: str, settings: Mapping[str, Any]) -> str:
     """The arguments of `jgraphatk` that run these settings."""
-    config = TASKS[task]
+    config = TASKS[task].config
     flags = (f"--{name}={config.type_of(name)(value)}" for name, value in config.changed(settings).items())
     return " ".join([task, *flags])
 

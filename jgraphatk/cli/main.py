@@ -35,8 +35,10 @@ class Command:
 
 
 COMMANDS = {
-    task: Command(Method("jgraphatk.cli.trials:trials", config.run.summary), (RunConfig, HostsConfig), config)
-    for task, config in TASKS.items()
+    name: Command(
+        Method("jgraphatk.cli.trials:trials", task.trial.summary), (RunConfig, HostsConfig), task.config
+    )
+    for name, task in TASKS.items()
 } | {
     "detect": Command(
         Method("jgraphatk.cli.graphs:detect", "rank a graph's nodes by how fake they look: OUT/suspects.csv"),

@@ -76,7 +76,7 @@ _ALWAYS_STATED = ("threat", "access", "attacker_labels")
 def format_results(results: pd.DataFrame) -> str:
     """The rows of one task as a heading with what they share, and tables of mean ± std in percent."""
     task = results["task"].iloc[0]
-    tables = TABLES[task]
+    tables = TABLES.get(task, TABLES["backdoor"])
     summary = summarize(results, [column.name for columns in tables.values() for column in columns])
     varying = [name for name in label_columns(results) if summary[name].nunique(dropna=False) > 1]
 

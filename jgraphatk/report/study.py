@@ -157,7 +157,7 @@ class Study:
 
 def make_study(results: pd.DataFrame) -> Study:
     """Arranges the rows of one task, as `sweeps.read_results` gives them."""
-    config = TASKS[results["task"].iloc[0]]
+    config = TASKS[results["task"].iloc[0]].config
     figures = [name for name in results.select_dtypes("number") if name not in config.settings()]
     summaries = summarize(results, figures).to_dict("index")
     setups = []

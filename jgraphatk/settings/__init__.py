@@ -1,12 +1,12 @@
-"""Frozen configs and the tables of method names. Nothing here imports JAX or NumPy."""
+"""Frozen configs and the tables of tasks and methods. Nothing here imports JAX or NumPy."""
 
-from jgraphatk.settings.backdoor import BackdoorConfig
+from jgraphatk.settings.backdoor import BACKDOOR, BackdoorConfig
 from jgraphatk.settings.data import DataConfig
-from jgraphatk.settings.inject import InjectConfig
+from jgraphatk.settings.inject import INJECT, InjectConfig
 from jgraphatk.settings.training import LINK_SCHEDULE, NODE_SCHEDULE, Schedule
 from jgraphatk.settings.trial import TrialConfig
 
-TASKS: dict[str, type[TrialConfig]] = {config.task: config for config in (BackdoorConfig, InjectConfig)}
+TASKS = {task.config.task: task for task in (BACKDOOR, INJECT)}
 
 __all__ = [
     "LINK_SCHEDULE",

@@ -1,10 +1,21 @@
-"""The link-backdoor task: its methods by name, and its settings."""
+"""The link-backdoor task: its methods by name, its settings, and what it measures."""
 
 import dataclasses
 
 from jgraphatk.settings.config import method_setting, setting, when_attacking
 from jgraphatk.settings.defenses import LinkDefenseConfig
 from jgraphatk.settings.methods import Method, is_import_path
+from jgraphatk.settings.tasks import (
+    DEFENSE_COST,
+    FAKE_NODES,
+    Caution,
+    Chance,
+    Column,
+    Measure,
+    Table,
+    Task,
+    Wording,
+)
 from jgraphatk.settings.training import LINK_SCHEDULE
 from jgraphatk.settings.trial import NO_ATTACK, TrialConfig, schedule_setting
 
@@ -68,7 +79,7 @@ class BackdoorConfig(LinkDefenseConfig, TrialConfig):
     """The settings of one `backdoor` trial."""
 
     task = "backdoor"
-    run = Method("jgraphatk.evaluation.backdoor:backdoor_trial", "plant a backdoor in a link predictor")
+    predicts = "links"
 
     model: str = method_setting(AUTOENCODERS, "the victim", "model")
     encoder: str = method_setting(
@@ -144,3 +155,78 @@ class BackdoorConfig(LinkDefenseConfig, TrialConfig):
     detector_weight: float | None = setting(
         None, "penalty on a bridge's score under the default detector", "attack", low=0
     )
+
+
+_CLAIM, _AT_5 = ("creates false links", "makes links less likely"), "at 5% false positives"
+_SUCCESS = Measure(
+    "Attack success", +1, "asr", "asr_clean_model", "asr_no_trigger", "asr_clean_model_no_trigger", _CLAIM
+)
+_CALIBRATED = Measure(
+    f"Success {_AT_5}", +1, "asr_at_fpr5", "asr_at_fpr5_clean_model", "realised_fpr", "", _CLAIM, f" {_AT_5}"
+)
+_SUCCESS_COLUMNS = (
+    Column(_SUCCESS.attacked, "Backdoored model", "trigger on"),
+    Column(_SUCCESS.baseline, "Backdoored model", "trigger off"),
+    Column(_SUCCESS.control, "Clean model", "trigger on"),
+    Column(_SUCCESS.control_baseline, "Clean model", "trigger off"),
+    Column(_CALIBRATED.attacked, "At 5% false positives", "backdoored"),
+    Column(_CALIBRATED.control, "At 5% false positives", "clean"),
+    Column("poison_gain", "At 5% false positives", "gain"),
+)
+_EFFECT_COLUMNS = tuple(
+    Column(measure.attacked, group, title, minus=getattr(measure, role))
+    for group, role in (("Trigger on − off", "baseline"), ("Backdoored − clean model", "control"))
+    for title, measure in (("at 0.5", _SUCCESS), (_AT_5, _CALIBRATED))
+)
+_QUALITY_COLUMNS = (
+    Column("auc_clean", "AUC", "clean"),
+    Column("auc_backdoored", "AUC", "backdoored"),
+    Column("bpd", "AUC", "drop (BPD)"),
+    Column("auc_backdoored", "AUC", "difference", minus="auc_clean"),
+    Column("ap_clean", "Average precision", "clean"),
+    Column("ap_backdoored", "Average precision", "backdoored"),
+    DEFENSE_COST,
+)
+
+BACKDOOR = Task(
+    BackdoorConfig,
+    Method("jgraphatk.evaluation.backdoor:backdoor_trial", "plant a backdoor in a link predictor"),
+    "Link backdoor",
+    # A model that accepts nearly everything leaves the trigger no room at 0.5, so the calibrated rate leads.
+    measures=(_CALIBRATED, _SUCCESS, Measure("AUC without triggers", -1, "auc_backdoored", "auc_clean")),
+    tables=(
+        Table("success", "Attack success: non-edges taken for links", _SUCCESS_COLUMNS),
+        Table("effects", "What the trigger and the poison each add", _EFFECT_COLUMNS),
+        Table("quality", "Link prediction without triggers", _QUALITY_COLUMNS),
+    ),
+    size=(
+        Column("poisoned_pairs", "Poisoned", "pairs", "count"),
+        *FAKE_NODES,
+        Column("trigger_detect_auroc", "Default detector", "AUROC on triggers"),
+    ),
+    chance=Chance("AUC", "auc_clean", 0.5, "guessing"),
+    wording=Wording(
+        "The trigger",
+        ("backdoored model", "clean model", "backdoored model, trigger off", "clean model, trigger off"),
+        (". Poisoning strengthens it", ". Poisoning shows no clear gain", ". Poisoning weakens it"),
+        no_gain=", but a clean model was fooled at least as often",
+        effect="{title} went from {baseline} without the trigger to {attacked} with it: {change}.",
+        control="{title} was {control} in a clean model, so poisoning made a difference of {change}.",
+    ),
+    cautions=(
+        Caution(
+            (_SUCCESS.baseline, _SUCCESS.control_baseline),
+            0.75,  # A trained inner-product decoder accepts about 40% of non-edges.
+            "In {seeds} a model took over 75% of non-edges for links with no trigger at all. It may have "
+            "stopped training too early; try a larger --patience.",
+        ),
+    ),
+    poison="poisoned_pairs",
+    glossary={
+        "Success": "The share of held-out, never poisoned non-edges that get a probability above 0.5 once "
+        "they are triggered. A model can raise that by accepting more of everything, so success is also "
+        "given at the threshold where the same model accepts 5% of untriggered non-edges.",
+        "Triggers": "The detector sees the poisoned training graph or, without a poison, the first batch of "
+        "test triggers.",
+    },
+)

@@ -23,7 +23,7 @@ class Setting:
       methods: for a field that names a method, the table of names.
       low: the least allowed number.
       high: the greatest allowed number.
-      when: given all fields' values and the config's `task`, if it has one, whether this one has any effect.
+      when: given all fields' values and a trial config's `predicts`, whether this one has any effect.
     """
 
     help: str
@@ -99,7 +99,7 @@ class Config:
         """The settings that have an effect when the `given` ones take their values and others the default."""
         settings = cls.settings()
         values = {name: given.get(name, getattr(cls, name)) for name in settings}
-        values["task"] = getattr(cls, "task", None)
+        values["predicts"] = getattr(cls, "predicts", None)
         names = {name for name, described in settings.items() if described.when(values)}
         offered, taken = set(), set()
         for name, described in settings.items():

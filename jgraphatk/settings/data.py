@@ -68,12 +68,12 @@ class DataConfig(Config):
     node_split: str | None = _own_data(
         None,
         f"a table of nodes with train, val or test; or {RANDOM_SPLIT}",
-        when=lambda values: values["task"] != "backdoor",
+        when=lambda values: values["predicts"] != "links",
     )
     edge_split: str | None = _own_data(
         None,
         f"a table of edges with train, val or test; or {RANDOM_SPLIT}",
-        when=lambda values: values["task"] != "inject",
+        when=lambda values: values["predicts"] != "nodes",
     )
 
     def source_files(self) -> list[Path]:

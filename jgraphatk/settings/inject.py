@@ -1,4 +1,4 @@
-"""The node-injection task: its methods by name, and its settings."""
+"""The node-injection task: its methods by name, its settings, and what it measures."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from typing import Any
 
 from jgraphatk.settings.config import method_setting, setting, when_attacking
 from jgraphatk.settings.methods import Method
+from jgraphatk.settings.tasks import DEFENSE_COST, FAKE_NODES, MAJORITY_CLASS, Column, Measure, Task
 from jgraphatk.settings.training import NODE_SCHEDULE
 from jgraphatk.settings.trial import NO_ATTACK, TrialConfig, schedule_setting
 
@@ -63,7 +64,6 @@ class InjectConfig(TrialConfig):
     """The settings of one `inject` trial."""
 
     task = "inject"
-    run = Method("jgraphatk.evaluation.inject:inject_trial", "inject fake nodes against a node classifier")
 
     model: str = method_setting(CLASSIFIERS, "the victim", "model")
     layers: int | None = setting(None, "the victim's depth", "model", low=1, high=64)
@@ -152,3 +152,30 @@ class InjectConfig(TrialConfig):
         low=1,
         when=lambda values: when_attacking(values) and values["target_class"] is not None,
     )
+
+
+_ACCURACY = Measure(
+    "Test accuracy",
+    -1,
+    *("accuracy_attacked", "accuracy_random", "accuracy_clean"),
+    claim=("lowers accuracy", "raises accuracy"),
+)
+_TARGETED = Measure(
+    "Targeted success",
+    +1,
+    *("target_success", "target_success_random", "target_success_clean"),
+    claim=("moves targets into the chosen class", "moves targets out of the chosen class"),
+)
+
+INJECT = Task(
+    InjectConfig,
+    Method("jgraphatk.evaluation.inject:inject_trial", "inject fake nodes against a node classifier"),
+    "Node injection",
+    measures=(_TARGETED, _ACCURACY),
+    tables=(
+        _TARGETED.table("targets", Column("target_class_name", "Chosen", "class", "text")),
+        _ACCURACY.table("accuracy", DEFENSE_COST),
+    ),
+    size=(*FAKE_NODES, Column("homophily_shift", "Homophily", "shift (not %)", "number")),
+    chance=MAJORITY_CLASS,
+)

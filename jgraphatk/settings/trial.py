@@ -1,4 +1,4 @@
-"""What the configs of the two tasks share."""
+"""What the configs of all tasks share."""
 
 import dataclasses
 from typing import Any, ClassVar
@@ -32,7 +32,7 @@ class TrialConfig(DefenseConfig, DataConfig):
     """Everything but the seed that decides a trial's result. Each task declares the bare fields."""
 
     task: ClassVar[str]
-    run: ClassVar[Method]  # (graph, config, seed, stages) -> Trial
+    predicts: ClassVar[str] = "nodes"  # Or "links": which of a user's own splits applies.
 
     model: str
     attack: str

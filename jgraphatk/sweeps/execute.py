@@ -18,7 +18,7 @@ from jgraphatk.data.saving import save_graph
 from jgraphatk.errors import InputError, SettingError
 from jgraphatk.evaluation.stages import Stages
 from jgraphatk.graph import Graph
-from jgraphatk.settings import DataConfig
+from jgraphatk.settings import TASKS, DataConfig
 from jgraphatk.sweeps.jobs import Job, Outcome, Outcomes, data_config
 
 
@@ -89,7 +89,7 @@ class Runner:
 
 
 def _finish(graph: Graph, job: Job, stages: Stages) -> Outcome:
-    trial = job.config.run.load()(graph, job.config, job.seed, stages)
+    trial = TASKS[job.config.task].trial.load()(graph, job.config, job.seed, stages)
     observations, saved = io.BytesIO(), io.BytesIO()
     np.savez_compressed(observations, **trial.observations)
     if job.save_graph:

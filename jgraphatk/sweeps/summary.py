@@ -32,7 +32,7 @@ def label_columns(results: pd.DataFrame) -> list[str]:
 def shared_settings(results: pd.DataFrame) -> dict[str, Any]:
     """The settings that are off their default and have one value wherever they apply."""
     configs = results.drop_duplicates("config_id")
-    kind = TASKS[configs["task"].iloc[0]].type_of
+    kind = TASKS[configs["task"].iloc[0]].config.type_of
     return {
         name: kind(name)(configs[name].dropna().iloc[0])
         for name in _changed(configs)
@@ -46,7 +46,7 @@ def summarize(results: pd.DataFrame, metrics: Iterable[str]) -> pd.DataFrame:
     The standard deviation is the sample's (n − 1). A metric that a config lacks is NaN.
     """
     table = results.drop_duplicates("config_id").set_index("config_id")[label_columns(results)]
-    kinds = TASKS[results["task"].iloc[0]]
+    kinds = TASKS[results["task"].iloc[0]].config
     whole = [name for name in table if name in kinds.settings() and kinds.type_of(name) is int]
     table = table.astype(dict.fromkeys(whole, "Int64"))
 
@@ -66,14 +66,14 @@ def format_mean_std(mean: float, std: float, scale: float = 100, digits: int = 1
 
 
 def _changed(configs: pd.DataFrame) -> list[str]:
-    config_type = TASKS[configs["task"].iloc[0]]
+    config_type = TASKS[configs["task"].iloc[0]].config
     names = {name for _, row in configs.iterrows() for name in config_type.changed(row.dropna().to_dict())}
     return [name for name in config_type.settings() if name in names and name not in LEADING_COLUMNS]
 
 
 def _is_shared(configs: pd.DataFrame, name: str) -> bool:
     """A blank is another value where the setting could have been given, as with `target_class`."""
-    config_type = TASKS[configs["task"].iloc[0]]
+    config_type = TASKS[configs["task"].iloc[0]].config
     blank = configs[configs[name].isna()].iterrows()
     return configs[name].nunique() == 1 and not any(
         name in config_type.applicable(row.dropna().to_dict()) for _, row in blank

@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import jax
 
+from jgraphatk.settings import TASKS
 from jgraphatk.settings.compiler import CORES
 from jgraphatk.sweeps.execute import Batch, run_here
 from jgraphatk.sweeps.jobs import Outcome, Outcomes
@@ -21,7 +22,7 @@ _MOST_ENTRIES = 250_000  # Edges and feature values. A larger graph fills the co
 def useful_threads(batches: Sequence[Batch]) -> int:
     """How many of the batches to run at once. Users' code is never assumed to be safe in threads."""
     configs = {job.config for batch in batches for job in batch.jobs}
-    is_ours = all(c.run.path.startswith("jgraphatk.") and not user_modules(c) for c in configs)
+    is_ours = all(TASKS[c.task].trial.path.startswith("jgraphatk.") and not user_modules(c) for c in configs)
     is_small = all(len(graph.edges) + graph.features.nnz <= _MOST_ENTRIES for graph, _ in batches)
     # Trials on several devices must reach their collectives in one order.
     on_one_cpu = jax.default_backend() == "cpu" and all(config.devices == 1 for config in configs)

@@ -88,10 +88,10 @@ def test_full_help_has_every_flag_once(name, run):
     assert status == 0 and sorted(listed) == sorted(f"--{setting}" for setting in settings)
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", [name for name in COMMANDS if name in TASKS])
 def test_short_help_shows_every_method_and_the_default_attacks_own_defaults(task, run):
     _, output, _ = run(f"{task} --help")
-    config = TASKS[task]()
+    config = TASKS[task].config()
     for described in config.settings().values():
         assert all(f"      {name} " in output for name in described.methods or ())
     assert all(f"--{name}={value}" in output for name, value in config.options("attack").items())

@@ -46,7 +46,8 @@ def test_a_table_by_hand(tmp_path):
 def test_each_recorded_command_means_the_same_settings_today():
     for command in {*rows.recorded()["command"], *(command for command, _ in rows.reported())}:
         task, *arguments = command.split()
-        [config] = grid(TASKS[task], **flags.axes(TASKS[task], flags.parse(task, [TASKS[task]], arguments)))
+        kind = TASKS[task].config
+        [config] = grid(kind, **flags.axes(kind, flags.parse(task, [kind], arguments)))
         assert rows.command(task, config.resolved()) == command
 
 

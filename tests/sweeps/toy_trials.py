@@ -10,7 +10,7 @@ import zlib
 from pathlib import Path
 
 from jgraphatk.errors import InputError, SettingError
-from jgraphatk.settings import BackdoorConfig
+from jgraphatk.settings import TASKS, BackdoorConfig
 from jgraphatk.settings.config import setting
 from jgraphatk.settings.methods import Method
 
@@ -21,9 +21,12 @@ PATIENCE = 90  # Seconds, on a machine that may be very busy.
 class ToyConfig(BackdoorConfig):
     """While a file such as `notes/hang-vgae-1` exists, that model's trial with that seed does as it says."""
 
-    run = Method("toy_trials:toy_trial", "pretend")
+    task = "toy"
 
     notes: str = setting("", "the folder through which a test watches and steers trials", "run")
+
+
+TASKS["toy"] = TASKS["backdoor"]._replace(config=ToyConfig, trial=Method("toy_trials:toy_trial", "pretend"))
 
 
 def toy_trial(graph, config, seed, stages):
@@ -76,7 +79,7 @@ def until(condition):
 def start(*arguments):
     """Starts the command with toy trials, in a process group of its own."""
     return subprocess.Popen(
-        [sys.executable, __file__, "backdoor", *map(str, arguments)],
+        [sys.executable, __file__, "toy", *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -85,10 +88,9 @@ def start(*arguments):
 
 
 if __name__ == "__main__":
-    import toy_trials
+    import toy_trials  # noqa: F401 (the table must hold the config that workers can import)
 
-    from jgraphatk.cli.main import COMMANDS, main
+    from jgraphatk.cli.main import main
 
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it as ignored.
-    COMMANDS["backdoor"] = dataclasses.replace(COMMANDS["backdoor"], axes=toy_trials.ToyConfig)
     sys.exit(main())
