@@ -26,20 +26,24 @@ def read_npy(path: Path) -> np.ndarray:
 
 
 class Npz:
-    """An npz file whose arrays are read on demand, and never unpickled."""
+    """An npz file whose arrays are read on demand, and never unpickled. `used` has the keys read."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         with reading(path), zipfile.ZipFile(path) as archive:
             self._members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
         self.keys = list(self._members)
+        self.used: set[str] = set()
 
     def get(self, key: str) -> np.ndarray | None:
         """An array, or None if it is absent or holds Python objects."""
         if (member := self._members.get(key)) is None:
             return None
         with reading(self.path), zipfile.ZipFile(self.path) as archive, archive.open(member) as file:
-            return _read_array(file, member.file_size, f"{self.path}, array {key}")
+            array = _read_array(file, member.file_size, f"{self.path}, array {key}")
+        if array is not None:
+            self.used.add(key)
+        return array
 
     def __getitem__(self, key: str) -> np.ndarray:
         if (array := self.get(key)) is not None:
@@ -71,7 +75,7 @@ class Npz:
             raise InputError(f"{self.path} holds a {layout} matrix; save it as CSR")
         names = ("row", "col") if layout == "coo" else ("indices", "indptr")
         parts = tuple(self[prefix + name] for name in names)
-        values = values.astype(np.float32)
+        values = values.astype(np.result_type(values, np.float32))
         try:
             if layout == "coo":
                 return sp.coo_array((values, parts), tuple(shape)).tocsr()

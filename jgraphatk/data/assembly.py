@@ -41,25 +41,25 @@ def assemble(config: DataConfig, built_in: Graph | None = None) -> Graph:
 def _read_graph(config: DataConfig) -> Draft:
     path = checked_path(config.dataset, "dataset")
     if suffix_of(path) == ".json":
-        raise InputError(f"{path}: JSON is read for --features and --labels only; give edges as a table")
+        raise InputError(f"{path}: JSON is read for `features` and `labels` only; give edges as a table")
     read = _READERS.get(suffix_of(path), read_edge_list)
     if read is not read_edge_list:
         idle = [name for name in _EDGE_LIST_SETTINGS if getattr(config, name) != getattr(DataConfig, name)]
         idle += ["bipartite=columns"] * (config.bipartite == "columns")
         if idle:
-            raise InputError(f"--{idle[0]} has no effect, as {path} is not a text edge list; leave it out")
+            raise InputError(f"`{idle[0]}` has no effect, as {path} is not a text edge list; leave it out")
     for flag in "features", "labels":
         if getattr(config, flag) == config.dataset:
             raise InputError(
-                f"--{flag} names the graph's own file, whose {flag} are read if it has any; leave it out"
+                f"`{flag}` names the graph's own file, whose {flag} are read if it has any; leave it out"
             )
     if config.label_column and not (config.labels or config.features) and read is not read_graphml:
-        raise InputError("--label_column has no effect without a node table; give one with --labels")
+        raise InputError("`label_column` has no effect without a node table; give one with `labels`")
     return read(path, config)
 
 
 def _draft_of(graph: Graph, name: str) -> Draft:
     ids = np.arange(graph.num_nodes)
-    own = NodeFile(name, ids, graph.features, Classes(graph.labels, graph.class_names))
+    own = NodeFile(name, ids, graph.features, Classes(graph.labels, graph.class_names), scaling="no")
     notes = tuple(note for note in graph.notes if "nodes without" not in note)  # Those are counted anew.
     return Draft(name, ids, graph.edges, node_files=(own,), notes=notes)

@@ -48,7 +48,8 @@ def _read_planetoid(name: str, get: Fetch) -> Graph:
     features = sp.csr_array((rows.data, (node_of_row[rows.row], rows.col)), (len(neighbours), rows.shape[1]))
     labels = np.full(len(neighbours), UNLABELLED)
     labels[node_of_row] = np.where(one_hot.any(1), one_hot.argmax(1), UNLABELLED)
-    return make_graph([(u, v) for u, ends in neighbours.items() for v in ends], features, labels)
+    edges = [(u, v) for u, ends in neighbours.items() for v in ends]
+    return make_graph(edges, features, labels, scale_features="no")
 
 
 def _read_npz(file_name: str, get: Fetch, *, binarize: bool) -> Graph:
@@ -61,6 +62,7 @@ def _read_npz(file_name: str, get: Fetch, *, binarize: bool) -> Graph:
         features > 0 if binarize else features,
         file["labels"],
         class_names=None if names is None else names.tolist(),
+        scale_features="no",
     )
     return graph.noting("word counts set to 1") if binarize else graph
 

@@ -32,13 +32,15 @@ def read_parts(table: Table, frame: pd.DataFrame, column: int, flag: str) -> Int
             place = table.place(int(np.argmax(positions == index)), column)
             raise InputError(
                 f"{place}: {str(words[index])[:40]!r} is no part of a split; use train, val or test, "
-                f"or ignore the column with --{flag}=random"
+                f"or ignore the column with `{flag}=random`"
             )
     return np.array(parts, np.int8)[positions]
 
 
-def read_features(table: Table, frame: pd.DataFrame, columns: list[int]) -> tuple[sp.csr_array, list[str]]:
-    """The numbers in some columns, and notes. A cell may hold a vector; columns of text are left out."""
+def read_features(
+    table: Table, frame: pd.DataFrame, columns: list[int]
+) -> tuple[sp.csr_array, list[str], list[str]]:
+    """The numbers in some columns, a name for each, and notes. A cell may hold a vector; text is left out."""
     blocks, with_commas = {}, []
     for column in columns:
         cells = frame[column]
@@ -55,7 +57,7 @@ def read_features(table: Table, frame: pd.DataFrame, columns: list[int]) -> tupl
     name, used = table.path.name, [table.title(column) for column in blocks]
     if not blocks:
         raise InputError(
-            f"{table.path} has no column of numbers besides ids and labels; leave out --features"
+            f"{table.path} has no column of numbers besides ids and labels; leave out `features`"
         )
     for column, block in blocks.items():
         _check_values(table, column, block, beside_commas=bool(with_commas) and column not in with_commas)
@@ -64,8 +66,12 @@ def read_features(table: Table, frame: pd.DataFrame, columns: list[int]) -> tupl
     notes = [f"{name}: features from columns {listing(used)}"]
     notes += [f"{name}: columns of text left out of the features: {listing(text)}"] * bool(text)
     notes += [f"{name}: commas in numbers read as decimal points"] * bool(with_commas)
-    values = np.concatenate(list(blocks.values()), axis=1, dtype=np.float32, casting="unsafe")
-    return sp.csr_array(values), notes
+    names = [
+        title + f"[{index}]" * (block.shape[1] > 1)
+        for title, block in zip(used, blocks.values(), strict=True)
+        for index in range(block.shape[1])
+    ]
+    return sp.csr_array(np.concatenate(list(blocks.values()), axis=1, dtype=float)), names, notes
 
 
 def _has_decimal_commas(table: Table, texts: pd.Series, column: int) -> bool:
@@ -103,7 +109,7 @@ def _vectors(table: Table, texts: pd.Series, column: int, width: int) -> Float[n
     vectors = []
     for row, text in enumerate(texts):
         try:
-            vectors.append(np.array(_items(text), np.float32).reshape(width))
+            vectors.append(np.array(_items(text), float).reshape(width))
         except ValueError as error:
             raise InputError(
                 f"{table.place(row, column)}: the cell is not {width:,} numbers, as the first row's is; "

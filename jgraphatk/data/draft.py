@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,8 @@ from jgraphatk.errors import InputError
 from jgraphatk.graph import UNLABELLED, Graph, make_graph, with_edge_split, with_node_split, with_sides
 from jgraphatk.graph.graph import NO_PART, TEST, TRAIN, VAL
 from jgraphatk.graph.labels import Classes
-from jgraphatk.graph.pairs import Pairs, is_among
+from jgraphatk.graph.pairs import Pairs, is_among, tally_pairs
+from jgraphatk.graph.scaling import scale_columns
 from jgraphatk.settings import DataConfig
 from jgraphatk.settings.data import RANDOM_SPLIT, is_file
 
@@ -33,6 +34,8 @@ class NodeFile:
     Attributes:
       source: the file, for messages.
       ids: the rows' distinct node ids; None for a bare array.
+      feature_names: a name for each column of `features`, if they have any.
+      scaling: what `scale_features=auto` means for these features, as a value of `make_graph`'s argument.
       cure: given the graph's ids, what to do if these do not join.
     """
 
@@ -42,6 +45,8 @@ class NodeFile:
     classes: Classes | None = None
     parts: Int[np.ndarray, "rows"] | None = None
     notes: tuple[str, ...] = ()
+    feature_names: Sequence[str] = ()
+    scaling: str = "auto"
     cure: Callable[[np.ndarray], str] = lambda nodes: "use the same ids in both files"
 
     @property
@@ -63,6 +68,8 @@ class Draft:
       ids: each node's id.
       edges: pairs of positions in `ids`, as listed.
       growing: whether other files may add nodes. An edge list cannot list isolated ones.
+      directed: whether an edge that is listed one way only has a direction.
+      question: what to ask if most of `edges` are repeats or self-loops; None if that can be no misreading.
       edge_parts: each listed edge's place in the user's split.
       node_files: what is known of the nodes. A later file overrides an earlier one.
     """
@@ -71,6 +78,8 @@ class Draft:
     ids: np.ndarray
     edges: Pairs
     growing: bool = False
+    directed: bool = False
+    question: str | None = None
     sides: Bool[np.ndarray, "n"] | None = None
     edge_parts: Int[np.ndarray, "e"] | None = None
     node_files: tuple[NodeFile, ...] = ()
@@ -94,7 +103,7 @@ class Draft:
             notes += (
                 f"{len(unknown):,} ids that only {file.name} has, such as {unknown[0]}, were {outcome}",
             )
-        draft = self._grown(ids) if len(unknown) and self.growing else self
+        draft = self.grown(ids) if len(unknown) and self.growing else self
         files = (*self.node_files, dataclasses.replace(file, ids=ids))
         return draft.replace(node_files=files, notes=(*self.notes, *file.notes, *notes))
 
@@ -103,7 +112,7 @@ class Draft:
         assert split.edge_parts is not None
         if fault := join_fault(split.ids, self.ids):
             raise InputError(f"{split.source} does not join {self.source}: {fault}; use the same ids in both")
-        draft = self._grown(split.ids) if self.growing else self
+        draft = self.grown(split.ids) if self.growing else self
         if (rows := locate(split.ids, draft.ids)).min() < 0:
             raise InputError(
                 f"{split.source}: {self.source} has no node {split.ids[rows.argmin()]}; correct it"
@@ -123,16 +132,26 @@ class Draft:
         n = len(self.ids)
         check_limit(self.source, n, "nodes")
         check_limit(self.source, len(self.edges), "edges")
-        features, classes, parts = (self._last(field) for field in ("features", "classes", "parts"))
+        features, scaling_notes = self._features(config.scale_features)
+        classes, parts = self._last("classes"), self._last("parts")
         graph = make_graph(
             self.edges,
-            None if features is None else _placed_rows(*features),
+            features,
             None if classes is None else _placed(classes[0].labels, classes[1], UNLABELLED),
             num_nodes=n,
             class_names=None if classes is None else classes[0].names,
-        )
+            scale_features="no",
+            directed=self.directed,
+        ).noting(*scaling_notes)
         if not len(graph.edges):
             raise InputError(f"{self.source} has no edge between two different nodes; check the file")
+        if self.question and 2 * len(graph.edges) < len(self.edges):
+            _, loops, repeats, _ = tally_pairs(self.edges)
+            if 2 * (loops + repeats) > len(self.edges):
+                raise InputError(
+                    f"{self.source}: {loops + repeats:,} of {len(self.edges):,} rows would be dropped as "
+                    f"repeats or self-loops; {self.question}"
+                )
         numbered = self.ids.dtype != object and np.array_equal(self.ids, np.arange(n))
         graph = graph.replace(node_ids=None if numbered else self.ids, notes=(*self.notes, *graph.notes))
         wanted = config.node_split != RANDOM_SPLIT and (config.node_split or classes is not None)
@@ -143,6 +162,21 @@ class Draft:
             graph = self._with_held_out_edges(graph, self.edge_parts)
         may_have_sides = is_file(config.dataset) and config.bipartite != "no"
         return with_sides(graph, self.sides) if may_have_sides else graph
+
+    def _features(self, scaling: str) -> tuple[sp.csr_array | None, list[str]]:
+        """A row per node, scaled by the rows that the graph takes from the file; and notes."""
+        if (last := self._last("features")) is None:
+            return None, []
+        file = next(file for file in reversed(self.node_files) if file.features is not None)
+        matrix, scaling = _placed_rows(*last), file.scaling if scaling == "auto" else scaling
+        if not matrix.nnz:
+            raise InputError(
+                f"{file.source}: the features of all nodes are zero; correct them, or leave them out so that "
+                "node codes stand in"
+            )
+        if scaling == "no":
+            return matrix, []
+        return scale_columns(matrix, scaling == "yes", last[1] >= 0, file.feature_names)
 
     def _last(self, field: str) -> tuple[Any, Int[np.ndarray, "n"]] | None:
         """A field of the last file that has it, and that file's row for each node, or −1."""
@@ -165,7 +199,8 @@ class Draft:
             f"{self.source} (ids {self.ids[0]} to {self.ids[-1]}); give a table with a column of ids"
         )
 
-    def _grown(self, more: np.ndarray) -> Draft:
+    def grown(self, more: np.ndarray) -> Draft:
+        """The draft with those of some ids that it lacks as isolated nodes."""
         ids, positions = number_ids(np.concatenate(alike(self.ids, more)))
         moved, sides = positions[: len(self.ids), 0], None
         if self.sides is not None:

@@ -1,14 +1,17 @@
 """Edge lists: a row per edge, with the ids of its ends in two of the columns."""
 
+import dataclasses
 import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from jgraphatk.data.arrays import read_npy
 from jgraphatk.data.columns import SPLIT_NAMES, read_parts
+from jgraphatk.data.doubts import counted_nodes, ids_by_end, with_checked_ends
 from jgraphatk.data.draft import Draft
-from jgraphatk.data.files import text_parts
+from jgraphatk.data.files import read_text, text_parts
 from jgraphatk.data.ids import read_with_ids, similar_ids
 from jgraphatk.data.layout import plain
 from jgraphatk.data.numbering import number_ids
@@ -20,6 +23,7 @@ from jgraphatk.text import listing
 _SOURCE_NAMES = r"(source|src|from|head)( ?node)?( ?id)?|(node|id) ?[1a]"
 _TARGET_NAMES = r"(target|tgt|dst|dest|destination|to|tail)( ?node)?( ?id)?|(node|id) ?[2b]"
 _NOT_AN_END = r"|unnamed 0|id|index|edge( ?id)?|weight|time(stamp)?|date|type|" + SPLIT_NAMES
+_GRAPH_NAMES = r"(graph|molecule|mol)( ?(id|idx|index))?"
 _NODE_KEY, _NODE_LABEL = r"(node|vertex)( ?id)?|id", r"labels?|class"
 _ACTORS = re.compile(r"(user|customer|author|person|member|reviewer|student|actor|drug)s? ?(id|idx)?")
 _THINGS = re.compile(
@@ -35,11 +39,21 @@ def read_edge_list(path: Path, config: DataConfig) -> Draft:
     if table.maybe_header:
         raise InputError(
             f"{table.place(0)}: {listing(table.sample[0].cells)} could be a header or an edge; "
-            "say which with --header=yes or --header=no"
+            "say which with `header=yes` or `header=no`"
         )
+    _refuse_many_graphs(table)
     ends = _end_columns(table, config.source_column, config.target_column)
     split = [] if config.edge_split else table.named(SPLIT_NAMES)[:1]
-    return _with_column_sides(_read_edges(table, ends, split), table, ends, config.bipartite)
+    frame, draft = _read_edges(table, ends, split)
+    if config.header == "auto" and not table.names and (nodes := counted_nodes(table, draft)) is not None:
+        note = f"{path.name}: line {table.sample[0].line} read as the numbers of nodes and edges"
+        table = dataclasses.replace(table, sample=table.sample[1:], notes=(*table.notes, note))
+        frame, draft = _read_edges(table, ends, split)
+        draft = draft.grown(nodes)
+    named = table.named(_SOURCE_NAMES) and table.named(_TARGET_NAMES) or _names_two_kinds(table, ends)
+    if not (named or config.source_column or config.target_column):
+        draft = with_checked_ends(table, frame, ends, draft, config.bipartite)
+    return _with_column_sides(draft, table, ends, config.bipartite)
 
 
 def read_edge_split(path: Path, config: DataConfig) -> Draft:
@@ -52,7 +66,7 @@ def read_edge_split(path: Path, config: DataConfig) -> Draft:
         for name in (config.source_column, config.target_column)
     )
     split = table.named(SPLIT_NAMES)[:1] or [table.width - 1]
-    return _read_edges(table, _end_columns(table, source, target), split)
+    return _read_edges(table, _end_columns(table, source, target), split)[1]
 
 
 def read_edge_array(path: Path, config: DataConfig) -> Draft:
@@ -62,10 +76,11 @@ def read_edge_array(path: Path, config: DataConfig) -> Draft:
         raise InputError(
             f"{path} holds {edges.dtype} of shape {edges.shape}; save edges × 2 or 2 × edges integers"
         )
-    return Draft(str(path), *number_ids(*(edges.T if edges.shape[1] == 2 else edges)), growing=True)
+    ends = edges.T if edges.shape[1] == 2 else edges
+    return Draft(str(path), *number_ids(*ends), growing=True, directed=True)
 
 
-def _read_edges(table: Table, ends: list[int], split: list[int]) -> Draft:
+def _read_edges(table: Table, ends: list[int], split: list[int]) -> tuple[pd.DataFrame, Draft]:
     frame, ids, edges = read_with_ids(table, ends, split)
     if table.width > 3 and (len(frame) == 2 or abs(len(frame) - table.width) <= 1 and len(ids) < len(frame)):
         raise InputError(
@@ -78,14 +93,39 @@ def _read_edges(table: Table, ends: list[int], split: list[int]) -> Draft:
     notes += [f"{name}: weights or other columns ignored: {listing(others)}"] * bool(others)
     notes += similar_ids(ids)
     parts = read_parts(table, frame, split[0], "edge_split") if split else None
-    return Draft(str(table.path), ids, edges, growing=True, edge_parts=parts, notes=(*table.notes, *notes))
+    for column in table.named(_GRAPH_NAMES):
+        if column not in ends and frame[column].nunique() > 1 and _reuses_ids(frame[column], edges):
+            raise InputError(
+                f"{table.path}: column {table.title(column)} marks several graphs that use the same ids; "
+                "keep one graph, or remove the column if these are the same nodes"
+            )
+    draft = Draft(str(table.path), ids, edges, growing=True, edge_parts=parts, notes=(*table.notes, *notes))
+    return frame, draft
+
+
+def _reuses_ids(graphs: pd.Series, edges: np.ndarray) -> bool:
+    return bool(pd.Series(np.repeat(graphs.to_numpy(), 2)).groupby(edges.ravel()).nunique().max() > 1)
+
+
+def _refuse_many_graphs(table: Table) -> None:
+    """OGB keeps many graphs in one edge list, each numbered from 0, and their sizes in a file beside it."""
+    sizes = table.path.with_name(table.path.name.replace("edge", "num-node-list", 1))
+    if (
+        table.path.name.startswith("edge.")
+        and sizes.is_file()
+        and (count := len(read_text(sizes).split())) > 1
+    ):
+        raise InputError(
+            f"{table.path} holds {count:,} graphs, as {sizes.name} beside it says, and each numbers its "
+            "nodes from 0; save one graph, or number the nodes throughout, in another folder"
+        )
 
 
 def _end_columns(table: Table, source: str | None, target: str | None) -> list[int]:
     if table.width > _MOST_COLUMNS and not (source and target):
         raise InputError(
             f"{table.path} has {table.width:,} columns, too many for an edge list; give a node table as "
-            "--features, an adjacency as Matrix Market or npz, or set --source_column and --target_column"
+            "`features`, an adjacency as Matrix Market or npz, or set `source_column` and `target_column`"
         )
     ends = [
         [table.column(given, flag)] if given else table.named(names)[:1]
@@ -98,8 +138,8 @@ def _end_columns(table: Table, source: str | None, target: str | None) -> list[i
         raise InputError(f"{table.path}: both ends are column {table.title(ends[0][0])}; name two columns")
     if not any(ends) and table.named(_NODE_KEY) and table.named(_NODE_LABEL):
         raise InputError(
-            f"{table.path} has ids and labels, like a node table; give it as --features or --labels and the "
-            "edges as --dataset, or name its ends with --source_column and --target_column"
+            f"{table.path} has ids and labels, like a node table; give it as `features` or `labels` and the "
+            "edges as `dataset`, or name its ends with `source_column` and `target_column`"
         )
     unlikely = table.named(_NOT_AN_END) if table.width > 2 else []
     free = sorted(
@@ -109,17 +149,20 @@ def _end_columns(table: Table, source: str | None, target: str | None) -> list[i
     return [end[0] if end else free.pop(0) for end in ends]
 
 
+def _names_two_kinds(table: Table, ends: list[int]) -> bool:
+    names = [plain(table.names[end]) for end in ends] if table.names else []
+    return any(map(_ACTORS.fullmatch, names)) and any(map(_THINGS.fullmatch, names))
+
+
 def _with_column_sides(draft: Draft, table: Table, ends: list[int], bipartite: str) -> Draft:
     """Makes each column a side where the two share no id, or where the user says so."""
     names = [plain(table.names[end]) for end in ends] if table.names else ["", ""]
-    two_kinds = any(map(_ACTORS.fullmatch, names)) and any(map(_THINGS.fullmatch, names))
+    two_kinds = _names_two_kinds(table, ends)
     two_kinds |= next(text_parts(table.path)).startswith("% bip")  # As the KONECT collection says it.
     shared_early = np.intersect1d(*draft.edges[:_GLANCE].T).size
     if bipartite == "no" or (bipartite == "auto" and shared_early and not two_kinds):
         return draft
-    on_side = np.zeros((2, len(draft.ids)), bool)
-    for side in 0, 1:
-        on_side[side][draft.edges[:, side]] = True
+    on_side = ids_by_end(draft)
     if not (on_side[0] & on_side[1]).any():
         # So would a list of stars or of separate pairs, which has fewer edges than nodes.
         convincing = bipartite == "columns" or len(draft.edges) >= len(draft.ids)
@@ -129,7 +172,7 @@ def _with_column_sides(draft: Draft, table: Table, ends: list[int], bipartite: s
         if two_kinds:
             raise InputError(
                 f"{table.path}: columns {table.title(ends[0])} and {table.title(ends[1])} name two kinds of "
-                "node but share ids; --bipartite=columns keeps the kinds apart, and --bipartite=no joins them"
+                "node but share ids; `bipartite=columns` keeps the kinds apart, and `bipartite=no` joins them"
             )
         return draft
     kinds = (

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from jgraphatk.errors import InputError
+from jgraphatk.graph.codes import MAX_NODES
 
-LIMITS = {"nodes": 20_000_000, "edges": 500_000_000, "feature columns": 2_000_000, "bytes": 8 << 30}
+LIMITS = {"nodes": MAX_NODES, "edges": 500_000_000, "feature columns": 2_000_000, "bytes": 8 << 30}
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _CHARACTERS_AT_ONCE = 1 << 21
@@ -55,9 +56,9 @@ def checked_path(name: str, flag: str) -> Path:
     """The path of a file that exists, is within the limit, and may be data."""
     path = Path(name).expanduser()
     if path.is_dir():
-        raise InputError(f"--{flag}={name} is a folder; name the file inside it")
+        raise InputError(f"`{flag}={name}` is a folder; name the file inside it")
     if not path.is_file():
-        raise InputError(f"--{flag}={name}: there is no such file; check the path")
+        raise InputError(f"`{flag}={name}`: there is no such file; check the path")
     with reading(path), open_file(path, "rb") as file:
         check_limit(path, path.stat().st_size, "bytes")
         start = file.read(4096).removeprefix(b"\xef\xbb\xbf")

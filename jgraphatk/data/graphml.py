@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from jgraphatk.data.node_files import as_features
 from jgraphatk.data.node_tables import KEY_NAMES, label_names
 from jgraphatk.data.numbering import number_ids
 from jgraphatk.errors import InputError
-from jgraphatk.graph.convert import WEIGHTS_NOTE, networkx_edges, networkx_sides
+from jgraphatk.graph.convert import networkx_edges, networkx_sides
 from jgraphatk.graph.labels import are_classes, number_classes
 from jgraphatk.settings import DataConfig
 from jgraphatk.text import listing
@@ -32,9 +32,12 @@ def read_graphml(path: Path, config: DataConfig) -> Draft:
     text = read_text(path)
     if "<!ENTITY" in text:
         raise InputError(f"{path} declares XML entities, which are never expanded; export it without them")
+    nested = len(re.findall(r"<(?:\w+:)?graph[\s>/]", text)) > 1
     try:
-        graph = nx.parse_graphml(text.lstrip())
-    except (ParseError, nx.NetworkXError, ValueError, KeyError, TypeError) as error:
+        graph = nx.parse_graphml(_flattened(path, text.lstrip()) if nested else text.lstrip())
+    except InputError:
+        raise
+    except (ElementTree.ParseError, nx.NetworkXError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is not valid GraphML ({error}); export it again") from error
     if not graph.number_of_edges():
         raise InputError(f"{path} has no edges; check the file")
@@ -46,16 +49,35 @@ def read_graphml(path: Path, config: DataConfig) -> Draft:
     ids, positions = number_ids(listed)
     if len(ids) < len(listed):
         raise InputError(f"{path}: two node ids differ only in form, as 1 and 1.0 do; rename one")
-    (edges, weighted), sides = networkx_edges(graph), networkx_sides(graph)
+    (edges, notes), sides = networkx_edges(graph), networkx_sides(graph)
     nodes = _nodes(path, listed, attributes, config)
     return Draft(
         str(path),
         ids,
         positions[edges, 0],
+        directed=graph.is_directed(),
         sides=None if sides is None else sides[np.argsort(positions[:, 0])],
         node_files=(nodes,),
-        notes=(*nodes.notes, *[WEIGHTS_NOTE] * weighted),
+        notes=(*nodes.notes, *notes, *[f"{path.name}: nested graphs read as one"] * nested),
     )
+
+
+def _flattened(path: Path, text: str) -> str:
+    """The document with the nodes and edges of nested graphs in the outer one, as NetworkX skips most."""
+    root = ElementTree.fromstring(text)
+    outer, *others = root.findall("{*}graph") or [root]
+    if others:
+        raise InputError(
+            f"{path} holds {1 + len(others)} graphs; export the one to read as a file of its own"
+        )
+    for holder in outer.findall(".//{*}graph/.."):
+        holder.attrib.pop("yfiles.foldertype", None)  # With this mark NetworkX looks for the inner graph.
+        for inner in holder.findall("{*}graph"):
+            holder.remove(inner)
+            outer.extend(item for item in inner if not item.tag.endswith("data"))
+    if root.tag == "graphml":  # NetworkX adds a missing namespace only to a bare <graphml>.
+        root.attrib.clear()
+    return ElementTree.tostring(root, "unicode")
 
 
 def _nodes(path: Path, ids: np.ndarray, attributes: Attributes, config: DataConfig) -> NodeFile:
@@ -80,15 +102,15 @@ def _nodes(path: Path, ids: np.ndarray, attributes: Attributes, config: DataConf
     features = as_features(values, str(path)) if numeric else None
     classes = number_classes(attributes[label], f"{path}, attribute {label!r}") if label else None
     notes = (f"{path.name}: {use} {listing(list(map(repr, names)))}" for use, names in uses.items() if names)
-    return NodeFile(str(path), ids, features, classes, notes=tuple(notes))
+    return NodeFile(str(path), ids, features, classes, None, tuple(notes), list(map(repr, numeric)), "yes")
 
 
 def _label(path: Path, attributes: Attributes, like_labels: list[str], config: DataConfig) -> str | None:
     if config.label_column and not config.features:
         if config.label_column not in attributes:
             raise InputError(
-                f"--label_column={config.label_column}: the nodes of {path} have no such attribute; "
-                f"choose from {listing(list(attributes)) or 'a table given as --labels'}"
+                f"`label_column={config.label_column}`: the nodes of {path} have no such attribute; "
+                f"choose from {listing(list(attributes)) or 'a table given as `labels`'}"
             )
         return config.label_column
     # "label" is also where drawing programs keep each node's display name.

@@ -32,8 +32,8 @@ def read_with_ids(
     # Letting pandas parse numbers is several times faster, but would lose the form of ids such as 007.
     if not re.search(r"[^\d .-]", cells):
         frame = table.read(as_text)
-        is_whole = all(_is_whole(frame[column].to_numpy()) for column in columns)
-        if is_whole and not table.holds(_has_numeric_names):
+        whole = all(is_whole(frame[column].to_numpy()) for column in columns)
+        if whole and not table.holds(_has_numeric_names):
             return frame, *number_ids(*(frame[column].to_numpy() for column in columns))
     frame = table.read([*columns, *as_text])
     distinct, positions = group_texts(*(frame[column].to_numpy(object) for column in columns))
@@ -50,7 +50,7 @@ def read_with_ids(
 def parse_ids(texts: Sequence[str], place: Callable[[int], str]) -> np.ndarray:
     """Ids from their text. `place` says where the text of an index stands."""
     names = [unicodedata.normalize("NFC", text.strip()) for text in texts]
-    if all(map(_WHOLE_BY_NUMPY.fullmatch, names)) and _is_whole(values := np.array(names, float)):
+    if all(map(_WHOLE_BY_NUMPY.fullmatch, names)) and is_whole(values := np.array(names, float)):
         return values.astype(np.int64)
     if all(map(_WHOLE.fullmatch, names)):
         return np.array([name.partition(".")[0] for name in names], np.int64)
@@ -137,7 +137,8 @@ def _has_numeric_names(lines: bytes) -> bool:
     return not is_exponent.all() or b"E" in lines and b"E+" in lines
 
 
-def _is_whole(values: np.ndarray) -> bool:
+def is_whole(values: np.ndarray) -> bool:
+    """Whether an array holds only whole numbers that are exact."""
     if values.dtype.kind != "f":
         return values.dtype.kind == "i"
     return bool(((values == np.floor(values)) & (np.abs(values) < 2**53)).all())

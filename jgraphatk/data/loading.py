@@ -20,12 +20,24 @@ def load(
 
     Args:
       dataset: "synthetic", a benchmark graph's name, or a file: an edge list, npz, Matrix Market or GraphML.
-      data_dir: where the benchmark graphs' files are.
-      settings: the other fields of `DataConfig`, such as `features` and `labels`.
+      data_dir: where the benchmark graphs' files are. They are downloaded to it when first needed.
+      **settings: the other fields of `DataConfig`, such as `features`, `labels` and `scale_features`.
+
+    Returns:
+      The graph, with `dataset` as its `name`.
+
+    Raises:
+      InputError: if a file is faulty, or could be read in two ways. The message names the cure.
+
+    Example:
+      >>> graph = load("synthetic:100:classes=3")
+      >>> graph.num_nodes, graph.num_classes
+      (100, 3)
     """
-    if unknown := settings.keys() - DataConfig.settings().keys():
+    names = list(DataConfig.settings())
+    for name in settings.keys() - names:
         raise InputError(
-            f"{min(unknown)} is no setting of a graph; choose from {', '.join(DataConfig.settings())}"
+            f"{name} is no setting of a graph{did_you_mean(name, names)}; choose from {', '.join(names)}"
         )
     given = {"dataset": dataset} | settings
     config = DataConfig(**{name: _as_setting(name, value) for name, value in given.items()})
@@ -52,7 +64,7 @@ def _built_in(name: str, data_dir: str | Path | None) -> Graph | None:
         names = (SYNTHETIC, *NAMED_GRAPHS)
         hint = did_you_mean(name, names)
         raise InputError(
-            f"--dataset={name} is unknown, and there is no such file{hint}; check the path, or choose from "
+            f"`dataset={name}` is unknown, and there is no such file{hint}; check the path, or choose from "
             + ", ".join(names)
         )
     return None

@@ -10,13 +10,16 @@ from jgraphatk.data.arrays import Npz, read_matrix_market
 from jgraphatk.data.draft import Draft, NodeFile
 from jgraphatk.data.node_files import as_classes, as_features
 from jgraphatk.errors import InputError
-from jgraphatk.graph.convert import WEIGHTS_NOTE, matrix_edges
+from jgraphatk.graph.convert import matrix_edges
 from jgraphatk.graph.graph import NO_PART, TEST, TRAIN, UNLABELLED, VAL, fake_names
 from jgraphatk.graph.labels import Classes
+from jgraphatk.graph.making import checked_edges
+from jgraphatk.graph.pairs import is_among
 from jgraphatk.settings import DataConfig
 from jgraphatk.text import listing
 
 _SPLIT_KEYS = {"idx_train": TRAIN, "idx_val": VAL, "idx_test": TEST}
+_HELD_OUT_KEYS = {"held_out_val": VAL, "held_out_test": TEST}
 
 
 def read_mtx_graph(path: Path, config: DataConfig) -> Draft:
@@ -32,12 +35,13 @@ def read_npz_graph(path: Path, config: DataConfig) -> Draft:
     """
     file = Npz(path)
     if "shape" in file.keys:
-        return _from_matrix(path, file.matrix("", "nodes"))
+        draft = _from_matrix(path, file.matrix("", "nodes"))
+        return draft.replace(notes=(*draft.notes, *_notes(file, len(draft.ids))))
     joint = "_matrix." if "adj_matrix.data" in file.keys else "_"
     draft = _from_matrix(path, file.matrix(f"adj{joint}", "nodes"))
     n = len(draft.ids)
     features = None if config.features else _features(file, f"attr{joint}")
-    classes = None if config.labels else _classes(file)
+    classes = None if config.labels else _classes(file, n)
     for what, rows in ("features", features), ("labels", classes and classes.labels):
         if rows is not None and rows.shape[0] != n:
             raise InputError(
@@ -45,19 +49,21 @@ def read_npz_graph(path: Path, config: DataConfig) -> Draft:
             )
 
     ids, sides = _ids(file, draft.ids), file.get("sides")
-    return draft.replace(
-        ids=ids,
-        sides=sides if sides is not None and sides.shape == (n,) else draft.sides,
-        node_files=(NodeFile(str(path), ids, features, classes, _parts(file, n)),),
-        notes=(*draft.notes, *(f"{path.name}: {note}" for note in _notes(file, n))),
-    )
+    if sides is None or sides.shape != (n,):
+        sides = draft.sides
+        file.used.discard("sides")
+    scaling = "no" if "num_original_nodes" in file.keys else "auto"  # One of ours is as its models saw it.
+    nodes = NodeFile(str(path), ids, features, classes, _parts(file, n), scaling=scaling)
+    if _HELD_OUT_KEYS.keys() <= set(file.keys) and not config.edge_split:
+        draft = draft.replace(edge_parts=_edge_parts(file, draft))
+    return draft.replace(ids=ids, sides=sides, node_files=(nodes,), notes=(*draft.notes, *_notes(file, n)))
 
 
 def _from_matrix(path: Path, matrix: sp.sparray, first_id: int = 0) -> Draft:
     """A square matrix is an adjacency. Any other joins its rows to its columns."""
-    edges, weighted = matrix_edges(sp.coo_array(matrix), str(path))
+    edges, notes = matrix_edges(sp.coo_array(matrix), str(path))
     rows, columns = matrix.shape
-    draft = Draft(str(path), first_id + np.arange(rows), edges, notes=(WEIGHTS_NOTE,) * weighted)
+    draft = Draft(str(path), first_id + np.arange(rows), edges, directed=rows == columns, notes=tuple(notes))
     if rows == columns:
         return draft
     counts = {"row": rows, "column": columns}
@@ -73,8 +79,15 @@ def _features(file: Npz, prefix: str) -> sp.csr_array | None:
     return as_features(file["attr_matrix"], str(file.path)) if "attr_matrix" in file.keys else None
 
 
-def _classes(file: Npz) -> Classes | None:
-    if "labels" not in file.keys or np.all((labels := file["labels"]) == UNLABELLED):
+def _classes(file: Npz, num_nodes: int) -> Classes | None:
+    if prefix := next((prefix for prefix in ("labels_", "labels.") if f"{prefix}indptr" in file.keys), None):
+        marks = sp.coo_array(file.matrix(prefix, "feature columns") != 0)
+        if marks.shape[0] != num_nodes or len(np.unique(marks.row)) < marks.nnz:  # Several classes per node.
+            file.used -= {key for key in file.keys if key.startswith(prefix)}
+            return None
+        labels = np.full(num_nodes, UNLABELLED)
+        labels[marks.row] = marks.col
+    elif "labels" not in file.keys or np.all((labels := file["labels"]) == UNLABELLED):
         return None
     names = file.get("class_names")
     if labels.ndim == 1 and labels.dtype.kind in "iu" and names is not None and names.ndim == 1:
@@ -84,13 +97,14 @@ def _classes(file: Npz) -> Classes | None:
 
 def _ids(file: Npz, row_numbers: np.ndarray) -> np.ndarray:
     """The stored names if they tell the nodes apart, and else the row numbers."""
-    n, stored = len(row_numbers), file.get("node_names" if "node_names" in file.keys else "node_ids")
-    if stored is None or stored.shape not in ((n,), (n - _count_fakes(file, n),)):
+    n, key = len(row_numbers), "node_names" if "node_names" in file.keys else "node_ids"
+    stored = file.get(key)
+    fits = stored is not None and stored.shape in ((n,), (n - _count_fakes(file, n),))
+    names = stored.astype(str).tolist() if stored is not None and fits else []
+    if not fits or len(set(names)) < len(names):
+        file.used.discard(key)
         return row_numbers
-    names = stored.astype(str).tolist()
     names += fake_names(np.array(names), n - len(names)).tolist()
-    if len(set(names)) < n:
-        return row_numbers
     return np.array(
         names, np.int64 if all(re.fullmatch("0|[1-9][0-9]{0,17}", name) for name in names) else object
     )
@@ -110,6 +124,13 @@ def _parts(file: Npz, num_nodes: int) -> np.ndarray | None:
     return parts
 
 
+def _edge_parts(file: Npz, draft: Draft) -> np.ndarray:
+    parts = np.full(len(draft.edges), TRAIN)
+    for key, part in _HELD_OUT_KEYS.items():
+        parts[is_among(draft.edges, checked_edges(file[key], len(draft.ids)))] = part
+    return parts
+
+
 def _count_fakes(file: Npz, num_nodes: int) -> int:
     count = file.get("num_original_nodes")
     if count is None or count.size != 1 or count.dtype.kind not in "iu":
@@ -118,11 +139,15 @@ def _count_fakes(file: Npz, num_nodes: int) -> int:
 
 
 def _notes(file: Npz, num_nodes: int) -> list[str]:
-    pickled = [key for key in file.keys if re.match("idx_to_|.*_names", key) and file.get(key) is None]
+    """Notes on what was left out. It is called when all else has been read."""
     fakes = _count_fakes(file, num_nodes)
+    unused = [key for key in file.keys if key not in file.used and key != "_is_array"]
+    pickled = [key for key in unused if re.match("idx_to_|.*_names", key) and file.get(key) is None]
+    unused = [key for key in unused if key not in pickled]
     notes = {
         f"pickled names not read: {listing(pickled)}": pickled,
+        f"arrays not read: {listing(unused)}": unused,
         f"the last {fakes:,} nodes were injected; from here on they count as real": fakes,
         "only the training graph is read, without its held-out edges and triggers": "test_edges" in file.keys,
     }
-    return [note for note, applies in notes.items() if applies]
+    return [f"{file.path.name}: {note}" for note, applies in notes.items() if applies]

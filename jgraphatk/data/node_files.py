@@ -1,4 +1,4 @@
-"""The files that `--features`, `--labels` and `--node_split` name: tables, JSON, npy and npz."""
+"""The files that `features`, `labels` and `node_split` name: tables, JSON, npy and npz."""
 
 import collections
 import dataclasses
@@ -35,11 +35,11 @@ def read_node_files(config: DataConfig, nodes: np.ndarray) -> Iterator[NodeFile]
             roles[checked_path(name, role)].append(role)
     in_tables = {path: played for path, played in roles.items() if suffix_of(path) not in _READERS}
     if config.id_column and not in_tables:
-        raise InputError("--id_column has no effect, as no node file is a table; leave it out")
+        raise InputError("`id_column` has no effect, as no node file is a table; leave it out")
     files = read_node_tables(in_tables, config, nodes)
     for path in roles.keys() - in_tables.keys():
         if len(roles[path]) > 1 or roles[path] == ["node_split"]:
-            raise InputError(f"--{roles[path][-1]}={path} must be a table here, with a column of ids")
+            raise InputError(f"`{roles[path][-1]}={path}` must be a table here, with a column of ids")
         files[path] = _READERS[suffix_of(path)](path, roles[path][0])
     labels = next((files[path] for path in roles if "labels" in roles[path]), None)
     for path, played in roles.items():
@@ -49,8 +49,6 @@ def read_node_files(config: DataConfig, nodes: np.ndarray) -> Iterator[NodeFile]
 
 def as_features(values: Any, source: str) -> sp.csr_array:
     """An array of numbers as checked features."""
-    if values.dtype.kind not in "biuf":
-        raise InputError(f"{source}: features must be real numbers, not {values.dtype}; convert them")
     values = values.reshape(-1, 1) if values.ndim == 1 else values
     check_limit(source, values.shape[-1] if values.ndim else 0, "feature columns")
     try:
@@ -124,7 +122,7 @@ def _read_json(path: Path, role: str) -> NodeFile:
     )
     if _are_vectors(values):
         check(lambda row: len(row) == len(values[0]), f"{len(values[0])} numbers, like the first")
-        features, kind = as_features(np.array(values, np.float32), str(path)), "vectors of features"
+        features, kind = as_features(np.array(values, float), str(path)), "vectors of features"
     else:
         check(lambda row: min(row, default=0) >= 0, "feature indices from 0 up")
         features, kind = _indicated(values, path), "indices of the features that are 1"

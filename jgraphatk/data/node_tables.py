@@ -63,7 +63,7 @@ def _read(table: Table, key: int, label: int | None, roles: Collection[str], con
         row = int(pd.Index(ids).duplicated().argmax())
         raise InputError(
             f"{table.place(row, key)}: the id {ids[row]} has a row already; give each node one row, "
-            "or choose the column of ids with --id_column"
+            "or choose the column of ids with `id_column`"
         )
     if label is not None and ("labels" in roles or not config.labels):
         chosen = "labels" in roles or config.label_column is not None
@@ -78,8 +78,11 @@ def _read(table: Table, key: int, label: int | None, roles: Collection[str], con
         titles = [table.title(column) for column in sorted(others) if frame[column].count()]
         notes += [f"{name}: id or label columns left out of the features: {listing(titles)}"] * bool(titles)
         taken = {key, *labelling, *split, *others}
-        features, more = read_features(table, frame, [column for column in frame if column not in taken])
-        file, notes = dataclasses.replace(file, features=features), notes + more
+        features, names, more = read_features(
+            table, frame, [column for column in frame if column not in taken]
+        )
+        file = dataclasses.replace(file, features=features, feature_names=names, scaling="yes")
+        notes += more
     return dataclasses.replace(file, notes=tuple(notes))
 
 
@@ -128,14 +131,14 @@ def _label_column(
     free = set(range(table.width)) - {key, *table.named(""), *table.named(SPLIT_NAMES)}
     if not named and (not table.names or len(free) == 1):
         return min(free) if table.names else last
-    raise InputError(f"{table.path}: which column holds the labels? Set --label_column to {table.choices()}")
+    raise InputError(f"{table.path}: which column holds the labels? Set `label_column` to {table.choices()}")
 
 
 def _classes(table: Table, frame: pd.DataFrame, column: int, chosen: bool) -> Classes | None:
     values = frame[column].fillna("")
     if chosen and not frame[column].count():
         raise InputError(
-            f"{table.path}: column {table.title(column)} is empty; choose another with --label_column"
+            f"{table.path}: column {table.title(column)} is empty; choose another with `label_column`"
         )
     if not chosen and not are_classes(frame[column].dropna().tolist()):
         return None
@@ -147,5 +150,5 @@ def _cure(table: Table, frame: pd.DataFrame, key: int, nodes: np.ndarray) -> str
         values = frame[column].to_numpy()
         distinct = column != key and values.dtype.kind in "iO" and frame[column].is_unique
         if distinct and not frame[column].hasnans and not join_fault(values, nodes):
-            return f"column {table.title(column)} does join, so set --id_column to it"
-    return f"use the same ids in both files, or set --id_column (column {table.title(key)} was used)"
+            return f"column {table.title(column)} does join, so set `id_column` to it"
+    return f"use the same ids in both files, or set `id_column` (column {table.title(key)} was used)"

@@ -2,15 +2,32 @@
 
 from typing import Any
 
+import jraph
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from jgraphatk.graph import UNLABELLED, Graph
 from jgraphatk.graph.graph import TEST, TRAIN, VAL
+from jgraphatk.graph.tuples import as_graph
 
 
-def summarize(graph: Graph) -> dict[str, Any]:
-    """Counts and notes, as values that JSON can hold. What a graph does not have is None."""
+def summarize(graph: Graph | jraph.GraphsTuple) -> dict[str, Any]:
+    """Counts what a graph holds, as `jgraphatk info --json` prints it.
+
+    Args:
+      graph: any graph.
+
+    Returns:
+      Sizes, components, features, classes, splits, the digest and the notes, as values that JSON can hold.
+      What the graph does not have is None.
+
+    Example:
+      >>> from jgraphatk.graph import make_graph
+      >>> summary = summarize(make_graph([(0, 1), (2, 3)]))
+      >>> summary["nodes"], summary["components"], summary["class_sizes"]
+      (4, 2, None)
+    """
+    graph = as_graph(graph)
     count, component = connected_components(graph.adjacency, directed=False)
     sizes = np.bincount(graph.labels[graph.labels != UNLABELLED])
     ends = graph.labels[graph.edges]

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import numbers
 import re
 from typing import Any
 
@@ -29,7 +30,7 @@ def synthetic_named(name: str) -> Graph:
         match = re.fullmatch(rf"(?:({'|'.join(_OPTIONS)})=)?(\d{{1,12}})", part, re.ASCII)
         if not match or (int(match[2]) == 0 and match[1] != "seed"):
             raise InputError(
-                f"--dataset={name}: {part!r} is not understood; write synthetic:NODES, then any of "
+                f"`dataset={name}`: {part!r} is not understood; write synthetic:NODES, then any of "
                 + " ".join(f":{option}=N" for option in _OPTIONS)
             )
         options[_OPTIONS.get(match[1], "nodes")] = int(match[2])
@@ -54,9 +55,31 @@ def synthetic(
     class's or common ones. Time and memory are linear in the size.
 
     Args:
+      nodes: the number of nodes.
+      mean_degree: the mean degree, before the edges that were drawn twice are dropped.
+      features: the size of the vocabulary.
+      classes: the number of classes, which are of about equal size.
+      words_per_node: the mean number of words that a node draws.
+      seed: a whole number, which alone decides the draws.
       dense: if not 0, the features are signed embeddings of this width: a random projection of the words.
       exact_degree: make up, with uniform edges, for the edges that were drawn twice.
+
+    Returns:
+      A graph with a label on every node.
+
+    Example:
+      >>> synthetic(100, classes=3).name
+      'synthetic:100:classes=3'
     """
+    options = {"features": features, "classes": classes, "words_per_node": words_per_node}
+    options |= {"dense": dense, "seed": seed}
+    for name, value in ({"nodes": nodes} | options).items():
+        least = int(name not in ("dense", "seed"))
+        kind = numbers.Real if name == "words_per_node" else numbers.Integral
+        if isinstance(value, bool) or not isinstance(value, kind) or not value >= least:
+            raise InputError(f"{name} must be a whole number from {least} up, not {value!r}")
+    if not mean_degree > 0:
+        raise InputError(f"mean_degree must be above 0, not {mean_degree!r}")
     count = round(nodes * mean_degree / 2)
     sizes = {
         "nodes": nodes,
@@ -106,10 +129,9 @@ def synthetic(
         edges = np.concatenate([edges, sample_pairs(rng, nodes, count - len(edges), edges)])
     if dense:
         bag = bag @ (rng.standard_normal((features, dense), np.float32) / math.sqrt(dense))
-    options = {"degree" if exact_degree else "mean_degree": mean_degree, "features": features}
-    options |= {"classes": classes, "words_per_node": words_per_node, "dense": dense, "seed": seed}
-    graph = make_graph(edges, bag, labels[np.argsort(shuffle)])
-    return graph.replace(notes=(), name=_name(nodes, options))
+    graph = make_graph(edges, bag, labels[np.argsort(shuffle)], scale_features="no")
+    degree = {"degree" if exact_degree else "mean_degree": mean_degree}
+    return graph.replace(notes=(), name=_name(nodes, degree | options))
 
 
 def _name(nodes: int, options: dict[str, float]) -> str:

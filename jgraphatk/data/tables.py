@@ -74,7 +74,7 @@ class Table:
         """The column that a flag names."""
         if len(found := self.matching(wanted)) != 1:
             raise InputError(
-                f"--{flag}={wanted}: {self.path} has {len(found) or 'no'} such columns; give {self.choices()}"
+                f"`{flag}={wanted}`: {self.path} has {len(found) or 'no'} such columns; give {self.choices()}"
             )
         return found[0]
 

@@ -5,22 +5,21 @@ from jgraphatk.graph.budget import Budget, dense_budget, injection_budget, share
 from jgraphatk.graph.checker import check_injection, usage
 from jgraphatk.graph.codes import node_codes
 from jgraphatk.graph.convert import (
-    from_jraph,
     from_networkx,
     from_pyg,
     from_scipy,
-    to_jraph,
     to_networkx,
     to_pyg,
     to_pyg_arrays,
     to_scipy,
 )
-from jgraphatk.graph.graph import UNLABELLED, Graph, largest_component, subgraph
+from jgraphatk.graph.graph import UNLABELLED, Graph
 from jgraphatk.graph.injection import Injection, inject
 from jgraphatk.graph.making import make_graph
-from jgraphatk.graph.own_splits import with_edge_split, with_node_split
-from jgraphatk.graph.sides import with_sides
+from jgraphatk.graph.own_splits import with_edge_split, with_node_split, with_sides
+from jgraphatk.graph.parts import largest_component, subgraph
 from jgraphatk.graph.splits import LinkSplit, NodeSplit, poison_links, poison_nodes, split_links, split_nodes
+from jgraphatk.graph.tuples import from_jraph, to_jraph
 
 __all__ = [
     "UNLABELLED",

@@ -3,6 +3,9 @@
 import numpy as np
 import scipy.sparse as sp
 
+from jgraphatk.errors import InputError
+
+MAX_NODES = 20_000_000
 CODE_BLOCKS, CODE_BLOCK_WIDTH = 8, 256
 CODES_NOTE = (
     f"no features given: each node has a fixed random code, {CODE_BLOCKS} ones "
@@ -15,7 +18,17 @@ def node_codes(num_nodes: int) -> sp.csr_array:
 
     They do not depend on the edges, as degrees or spectra would leak the held-out ones. Unlike one-hot
     rows, they keep the model and the fake nodes' features from growing with the graph.
+
+    Args:
+      num_nodes: how many codes to make. A row's code is the same for any number.
+
+    Returns:
+      A binary matrix of `num_nodes` × 2,048, with 8 ones in each row.
     """
+    if not isinstance(num_nodes, int | np.integer) or not 1 <= num_nodes <= MAX_NODES:
+        raise InputError(
+            f"a graph has from 1 to {MAX_NODES:,} nodes, not {num_nodes!r}; number them from 0 without gaps"
+        )
     rng = np.random.default_rng(0)
     columns = rng.integers(CODE_BLOCK_WIDTH, size=(num_nodes, CODE_BLOCKS), dtype=np.int32)
     columns += CODE_BLOCK_WIDTH * np.arange(CODE_BLOCKS, dtype=np.int32)

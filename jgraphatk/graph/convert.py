@@ -1,4 +1,4 @@
-"""To and from other libraries' graphs.
+"""To and from the graphs of SciPy, NetworkX and PyTorch Geometric.
 
 Coming in, edges lose their direction and weights, a graph without features gets `node_codes`, and a
 bipartite one gets its sides. `graph.notes` says what happened.
@@ -6,10 +6,9 @@ bipartite one gets its sides. `graph.notes` says what happened.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import jax.numpy as jnp
 import jraph
 import numpy as np
 import scipy.sparse as sp
@@ -20,12 +19,12 @@ from jgraphatk.graph.graph import TEST, TRAIN, UNLABELLED, VAL, Graph
 from jgraphatk.graph.labels import number_classes
 from jgraphatk.graph.making import make_graph
 from jgraphatk.graph.own_splits import with_node_split
-from jgraphatk.graph.sides import with_sides
+from jgraphatk.graph.sides import mark_sides
+from jgraphatk.graph.tuples import WEIGHTS_NOTE, as_graph
+from jgraphatk.text import listing
 
 if TYPE_CHECKING:
     import networkx as nx
-
-WEIGHTS_NOTE = "edge weights ignored"
 
 _MASKS = {"train_mask": TRAIN, "val_mask": VAL, "test_mask": TEST}
 
@@ -34,98 +33,111 @@ def from_scipy(
     adjacency: sp.sparray | sp.spmatrix,
     features: ArrayLike | sp.sparray | sp.spmatrix | None = None,
     labels: ArrayLike | None = None,
+    *,
+    scale_features: str = "auto",
 ) -> Graph:
-    """A graph with an edge wherever the n × n `adjacency` is non-zero, in either direction."""
-    entries = sp.coo_array(adjacency)
-    num_nodes = entries.shape[0] if features is None else np.shape(features)[0]
-    if entries.shape != (num_nodes, num_nodes):
-        raise InputError(f"an adjacency of shape {entries.shape} does not fit {num_nodes} nodes")
-    edges, weighted = matrix_edges(entries, "the adjacency")
-    return with_sides(_made(edges, num_nodes, features, labels, weighted))
+    """Makes a graph from its adjacency matrix.
+
+    Args:
+      adjacency: n × n. There is an edge wherever it is non-zero, in either direction.
+      features: n × d, dense or sparse. None gives each node one of `node_codes`.
+      labels: n classes counted from 0, with −1 for none.
+      scale_features: as in `make_graph`.
+
+    Returns:
+      The graph. Its `notes` say where weights or direction were dropped.
+    """
+    if len(shape := np.shape(adjacency)) != 2 or shape[0] != shape[1]:
+        raise InputError(f"`adjacency` must be a nodes × nodes matrix, not of shape {shape}")
+    edges, notes = matrix_edges(sp.coo_array(adjacency), "the adjacency")
+    graph = make_graph(
+        edges, features, labels, num_nodes=shape[0], scale_features=scale_features, directed=True
+    )
+    return mark_sides(graph.noting(*notes))
 
 
-def matrix_edges(matrix: sp.coo_array, source: str) -> tuple[np.ndarray, bool]:
-    """The places of a matrix's non-zero entries, and whether any of them is not 1."""
+def matrix_edges(matrix: sp.coo_array, source: str) -> tuple[np.ndarray, list[str]]:
+    """The places of a matrix's non-zero entries, and a note if any of them is not 1."""
     if len(bad := np.flatnonzero(~np.isfinite(matrix.data))):
         place = f"row {matrix.row[bad[0]]}, column {matrix.col[bad[0]]} (counted from 0)"
         raise InputError(f"{source} has {matrix.data[bad[0]]} at {place}; use 1 for an edge and 0 for none")
-    return np.stack(matrix.nonzero(), 1), bool(((matrix.data != 0) & (matrix.data != 1)).any())
+    return np.stack(matrix.nonzero(), 1), [WEIGHTS_NOTE] * bool(
+        ((matrix.data != 0) & (matrix.data != 1)).any()
+    )
 
 
-def to_scipy(graph: Graph) -> tuple[sp.csr_array, sp.csr_array, np.ndarray]:
-    """Copies of the symmetric adjacency, the features and the labels."""
+def to_scipy(graph: Graph | jraph.GraphsTuple) -> tuple[sp.csr_array, sp.csr_array, np.ndarray]:
+    """Gives a graph as SciPy's matrices.
+
+    Args:
+      graph: the graph, with or without fake nodes.
+
+    Returns:
+      Copies of the symmetric adjacency, the features and the labels: the arguments of `from_scipy`.
+    """
+    graph = as_graph(graph)
     return graph.adjacency.copy(), graph.features.copy(), graph.labels.copy()
 
 
-def from_jraph(graph: jraph.GraphsTuple, labels: ArrayLike | None = None) -> Graph:
-    """A graph from a `GraphsTuple` whose `nodes` are its n × d features, or None.
-
-    The padding of `jraph.pad_with_graphs` is removed, also from `labels`. It is known by its form: a last
-    graph whose features are zero and whose edges are self-loops. A batch becomes one disconnected graph.
-    """
-    if graph.nodes is not None and not hasattr(graph.nodes, "shape"):
-        raise InputError("`nodes` must be one nodes × columns array; join its parts, or choose one")
-    features = None if graph.nodes is None else np.asarray(graph.nodes)
-    edges = np.stack([np.asarray(graph.senders), np.asarray(graph.receivers)], 1)
-    sizes = np.trim_zeros(np.asarray(graph.n_node), "b")
-    num_nodes, before_last = int(sizes.sum()), int(sizes[:-1].sum())
-    in_last = (edges >= before_last).any(1)
-    blank = features is None or not features[before_last:].any()
-    if before_last and blank and (edges[in_last] == before_last).all():
-        num_nodes, edges = before_last, edges[~in_last]
-        features = None if features is None else features[:num_nodes]
-        labels = None if labels is None else np.asarray(labels)[:num_nodes]
-    return with_sides(_made(edges, num_nodes, features, labels, graph.edges is not None))
-
-
-def to_jraph(graph: Graph) -> jraph.GraphsTuple:
-    """A `GraphsTuple` with each edge in both directions. Its features are dense, as jraph's must be."""
-    receivers, senders = graph.adjacency.nonzero()
-    return jraph.GraphsTuple(
-        nodes=jnp.asarray(graph.features.toarray()),
-        edges=None,
-        senders=jnp.asarray(senders),
-        receivers=jnp.asarray(receivers),
-        globals=None,
-        n_node=jnp.array([graph.num_nodes]),
-        n_edge=jnp.array([len(senders)]),
-    )
-
-
 def from_networkx(
-    graph: nx.Graph, features: str | Sequence[str] | None = None, labels: str | None = None
+    graph: nx.Graph,
+    features: str | Sequence[str] | None = None,
+    labels: str | None = None,
+    *,
+    scale_features: str = "auto",
 ) -> Graph:
-    """A graph from any NetworkX graph. Its nodes, in their order, become `node_ids`.
+    """Makes a graph from any NetworkX graph.
 
     Args:
+      graph: its nodes, in their order, become `node_ids`. Their "bipartite" attribute gives the sides.
       features: the node attributes, numbers or vectors, that are joined into features; by default "x",
         if nodes have it.
       labels: the node attribute that holds the class; by default "y", if nodes have it.
+      scale_features: as in `make_graph`.
+
+    Returns:
+      The graph. Its `notes` name the attributes that were left out, and any direction.
+
+    Example:
+      >>> import networkx as nx
+      >>> from_networkx(nx.karate_club_graph(), labels="club").class_names
+      ('Mr. Hi', 'Officer')
     """
+    names = [features] if isinstance(features, str) else [] if features is None else list(features)
+    if any(np.ndim(name) for name in (*names, labels)):
+        raise InputError("`features` and `labels` name node attributes; give arrays to make_graph instead")
     nodes = list(graph)
     present = {name for _, attributes in graph.nodes(data=True) for name in attributes}
-    names = [features] if isinstance(features, str) else list(features or present & {"x"})
-    labels = labels or ("y" if "y" in present else None)
-    if absent := [name for name in (*names, labels) if name and name not in present]:
+    names = list(present & {"x"}) if features is None else names
+    labels = labels or ("y" if "y" in present and "y" not in names else None)
+    if absent := [name for name in (*names, labels) if name is not None and name not in present]:
         raise InputError(f"no node has the attribute {absent[0]!r}; choose from {sorted(map(str, present))}")
     if labels in names:
         raise InputError(f"the attribute {labels!r} holds the labels; leave it out of the features")
-    matrix = np.column_stack([_attribute(graph, name) for name in names]) if names else None
     classes = number_classes((value for _, value in graph.nodes(data=labels)), labels) if labels else None
-    edges, weighted = networkx_edges(graph)
+    (edges, notes), sides = networkx_edges(graph), networkx_sides(graph)
     whole = all(isinstance(node, int | np.integer) for node in nodes)
-    ids = np.array(nodes) if whole else np.array([str(node) for node in nodes], object)
-    made = _made(
-        edges, len(nodes), matrix, classes and classes.labels, weighted, ids, classes and classes.names
+    made = make_graph(
+        edges,
+        np.column_stack([_attribute(graph, name) for name in names]) if names else None,
+        classes and classes.labels,
+        num_nodes=len(nodes),
+        node_ids=np.array(nodes) if whole else np.array([str(node) for node in nodes], object),
+        class_names=classes and classes.names,
+        scale_features=scale_features,
+        directed=graph.is_directed(),
     )
-    return with_sides(made, networkx_sides(graph))
+    unused = present - {*names, labels, None if sides is None else "bipartite"}
+    return mark_sides(made.noting(*notes, *_ignored("node attributes", unused)), sides)
 
 
-def networkx_edges(graph: nx.Graph) -> tuple[np.ndarray, bool]:
-    """The edges as pairs of positions in the order of the nodes, and whether any weight is not 1."""
+def networkx_edges(graph: nx.Graph) -> tuple[np.ndarray, list[str]]:
+    """The edges as pairs of positions in the order of the nodes, and notes on their attributes."""
     row = {node: index for index, node in enumerate(graph)}
     edges = np.array([(row[u], row[v]) for u, v in graph.edges()], np.int32).reshape(-1, 2)
-    return edges, any(weight != 1 for *_, weight in graph.edges(data="weight", default=1))
+    weighted = any(np.any(weight != 1) for *_, weight in graph.edges(data="weight", default=1))
+    others = {name for *_, attributes in graph.edges(data=True) for name in attributes} - {"weight", "id"}
+    return edges, [WEIGHTS_NOTE] * weighted + _ignored("edge attributes", others)
 
 
 def networkx_sides(graph: nx.Graph) -> np.ndarray | None:
@@ -135,14 +147,20 @@ def networkx_sides(graph: nx.Graph) -> np.ndarray | None:
     return np.array([value != values[0] for value in values]) if is_declared else None
 
 
-def to_networkx(graph: Graph, features: bool = True) -> nx.Graph:
-    """An undirected NetworkX graph on `graph.node_names()`.
+def to_networkx(graph: Graph | jraph.GraphsTuple, features: bool = True) -> nx.Graph:
+    """Gives a graph to NetworkX.
 
-    Nodes have the attributes "x" (a dense row, if `features`), "y" (the class's name, where there is
-    a label) and, on a bipartite graph, "bipartite".
+    Args:
+      graph: the graph, with or without fake nodes.
+      features: whether each node gets its features, as a dense row.
+
+    Returns:
+      An undirected graph on `graph.node_names()`. Nodes have the attributes "x" (the features), "y" (the
+      class's name, where there is a label) and, on a bipartite graph, "bipartite".
     """
     import networkx as nx  # Slow to import, and most runs never need it.
 
+    graph = as_graph(graph)
     names, result = graph.node_names().tolist(), nx.Graph()
     result.add_nodes_from(names)
     result.add_edges_from((names[u], names[v]) for u, v in graph.edges.tolist())
@@ -156,33 +174,58 @@ def to_networkx(graph: Graph, features: bool = True) -> nx.Graph:
     return result
 
 
-def from_pyg(data: Any, split: int = 0) -> Graph:
-    """A graph from PyTorch Geometric's `Data`, or a dict of its fields, without importing PyTorch.
+def from_pyg(data: Any, split: int = 0, *, scale_features: str = "auto") -> Graph:
+    """Makes a graph from PyTorch Geometric's `Data`, without importing PyTorch.
 
     Args:
-      data: has `edge_index`, and may have `x`, `y`, `num_nodes` and the three masks of a node split.
+      data: a `Data`, or a dict of its fields. It has `edge_index`, and may have `x`, `y`, `num_nodes`,
+        `train_mask`, `val_mask` and `test_mask`.
       split: which column to take of masks that hold several splits.
+      scale_features: as in `make_graph`.
+
+    Returns:
+      The graph, with the masks as its node split. Its `notes` name the fields that were left out, and any
+      direction.
     """
+    if hasattr(data, "len"):  # A data set has its graphs' fields too, joined but not renumbered.
+        raise InputError("`data` is a data set; give one of its graphs, such as dataset[0]")
+    given = data if isinstance(data, Mapping) else data.to_dict() if hasattr(data, "to_dict") else vars(data)
+    fields = {name: value for name, value in given.items() if value is not None}
 
-    def field(name: str) -> Any:
-        return _from_tensor(data.get(name) if isinstance(data, Mapping) else getattr(data, name, None))
+    def take(name: str) -> Any:
+        return _from_tensor(fields.pop(name, None))
 
-    edge_index, features, labels = field("edge_index"), field("x"), field("y")
+    edge_index, features, labels, num_nodes = map(take, ("edge_index", "x", "y", "num_nodes"))
     if np.ndim(edge_index) != 2 or len(edge_index) != 2:
         raise InputError("`edge_index` must be a 2 × edges array; convert a HeteroData with to_homogeneous()")
-    edges = np.transpose(edge_index)
     if labels is not None and np.shape(labels)[1:] == (1,):
         labels = np.ravel(labels)
-    weighted = field("edge_weight") is not None or field("edge_attr") is not None
-    num_nodes = field("num_nodes")
-    graph = with_sides(_made(edges, num_nodes, features, labels, weighted))
-    masks = (field(name) for name in _MASKS)
-    train, val, test = (mask[:, split] if np.ndim(mask) == 2 else mask for mask in masks)
-    return graph if train is None or test is None else with_node_split(graph, train, val, test)
+    edges = np.transpose(edge_index)
+    graph = make_graph(
+        edges, features, labels, num_nodes=num_nodes, scale_features=scale_features, directed=True
+    )
+    masks = list(map(take, _MASKS)) if {"train_mask", "test_mask"} <= fields.keys() else []
+    count = min((np.shape(mask)[1] for mask in masks if np.ndim(mask) == 2), default=1)
+    if split not in range(count):
+        raise InputError(f"`split` must be below {count}, the number of splits in the masks, not {split!r}")
+    notes = [f"split {split} of the masks' {count} taken"] * (count > 1)
+    notes += [WEIGHTS_NOTE] * (take("edge_weight") is not None) + _ignored("fields", fields)
+    graph = mark_sides(graph.noting(*notes))
+    parts = [np.asarray(mask)[:, int(split)] if np.ndim(mask) == 2 else mask for mask in masks]
+    return with_node_split(graph, *parts) if parts else graph
 
 
-def to_pyg_arrays(graph: Graph) -> dict[str, np.ndarray]:
-    """The fields of PyTorch Geometric's `Data` as NumPy arrays, with each edge in both directions."""
+def to_pyg_arrays(graph: Graph | jraph.GraphsTuple) -> dict[str, np.ndarray]:
+    """Gives the fields of PyTorch Geometric's `Data` as NumPy arrays, without importing PyTorch.
+
+    Args:
+      graph: the graph, with or without fake nodes.
+
+    Returns:
+      A dense `x`, `edge_index` with each edge in both directions, `y`, and the three masks of a node split if
+      the graph has one.
+    """
+    graph = as_graph(graph)
     arrays = {
         "x": graph.features.toarray(),
         "edge_index": np.array(graph.adjacency.nonzero(), np.int64),
@@ -195,34 +238,31 @@ def to_pyg_arrays(graph: Graph) -> dict[str, np.ndarray]:
     return arrays
 
 
-def to_pyg(graph: Graph) -> Any:
-    """PyTorch Geometric's `Data`. Only this function needs PyTorch; `to_pyg_arrays` does not."""
+def to_pyg(graph: Graph | jraph.GraphsTuple) -> Any:
+    """Gives a graph to PyTorch Geometric, which must be installed.
+
+    Args:
+      graph: the graph, with or without fake nodes.
+
+    Returns:
+      A `Data` with the fields of `to_pyg_arrays`.
+    """
     import torch
     from torch_geometric.data import Data
 
     return Data(**{name: torch.from_numpy(array) for name, array in to_pyg_arrays(graph).items()})
 
 
-def _made(
-    edges: np.ndarray,
-    num_nodes: int | None,
-    features: Any,
-    labels: Any,
-    weighted: bool,
-    node_ids: np.ndarray | None = None,
-    class_names: Any = None,
-) -> Graph:
-    graph = make_graph(
-        edges, features, labels, num_nodes=num_nodes, node_ids=node_ids, class_names=class_names
-    )
-    return graph.noting(WEIGHTS_NOTE) if weighted else graph
+def _ignored(what: str, names: Iterable[Any]) -> list[str]:
+    listed = sorted(map(repr, names))
+    return [f"{what} ignored: {listing(listed)}"] * bool(listed)
 
 
 def _attribute(graph: nx.Graph, name: str) -> np.ndarray:
     if lacking := [node for node, value in graph.nodes(data=name) if value is None]:
         raise InputError(f"node {lacking[0]!r} has no attribute {name!r}; give every node one")
     try:
-        return np.array([value for _, value in graph.nodes(data=name)], np.float32)
+        return np.array([value for _, value in graph.nodes(data=name)], float)
     except (TypeError, ValueError) as error:
         raise InputError(f"the attribute {name!r} must be numbers, or vectors of one length") from error
 

@@ -12,8 +12,8 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
-from scipy.sparse.csgraph import connected_components
 
+from jgraphatk.errors import InputError
 from jgraphatk.graph.codes import are_codes
 from jgraphatk.graph.homophily import node_homophily
 from jgraphatk.graph.pairs import Pairs, pair_matrix
@@ -27,7 +27,7 @@ NO_PART, TRAIN, VAL, TEST = -1, 0, 1, 2
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Graph:
-    """An undirected, unweighted graph with node features. Build one with `make_graph`.
+    """An undirected, unweighted graph with node features. Build one with `make_graph` or `data.load`.
 
     Attributes:
       edges: each edge once, as sorted rows with u < v.
@@ -41,6 +41,12 @@ class Graph:
       node_parts: the user's split of the original nodes: TRAIN, VAL, TEST or NO_PART for each.
       held_out_edges: the user's validation edges and test edges. Both are among `edges`.
       name: the `dataset` that `data.load` read. None for a graph that was made in Python.
+
+    Example:
+      >>> from jgraphatk.graph import make_graph
+      >>> graph = make_graph([(0, 1), (1, 2)], node_ids=["ann", "bo", "cy"])
+      >>> graph.degrees.tolist(), graph.node_names()[graph.edges].tolist()
+      ([1, 2, 1], [['ann', 'bo'], ['bo', 'cy']])
     """
 
     edges: Pairs
@@ -57,22 +63,22 @@ class Graph:
 
     @property
     def num_nodes(self) -> int:
-        """n, fake nodes included."""
+        """The number of nodes, fake ones included."""
         return int(self.features.shape[0])
 
     @property
     def num_original_nodes(self) -> int:
-        """The nodes that were not injected. They come first."""
+        """The number of nodes that were not injected. They come first."""
         return self.num_nodes - self.num_fake_nodes
 
     @property
     def num_features(self) -> int:
-        """d."""
+        """The number of feature columns."""
         return int(self.features.shape[1])
 
     @property
     def num_classes(self) -> int:
-        """One more than the highest label; 0 without labels."""
+        """The number of classes: one more than the highest label, and 0 without labels."""
         return int(self.labels.max(initial=UNLABELLED)) + 1
 
     @functools.cached_property
@@ -134,6 +140,8 @@ class Graph:
 
     def class_name(self, label: int) -> str:
         """The user's name for a class."""
+        if label not in range(max(self.num_classes, len(self.class_names or ()))):
+            raise InputError(f"`label` must be one of the graph's {self.num_classes} classes, not {label!r}")
         return str(label) if self.class_names is None else self.class_names[label]
 
     def noting(self, *notes: str) -> Graph:
@@ -159,31 +167,3 @@ def digest_of(*arrays: ArrayLike) -> str:
         digest.update(repr(array.shape).encode())
         digest.update(np.ascontiguousarray(array, np.float32 if array.dtype.kind == "f" else np.int32).data)
     return digest.hexdigest()[:16]
-
-
-def subgraph(graph: Graph, keep: Bool[np.ndarray, "n"]) -> Graph:
-    """The graph among the kept nodes, renumbered in their old order. Their ids stay."""
-    number = (np.cumsum(keep) - 1).astype(np.int32)
-    original, held_out = keep[: graph.num_original_nodes], graph.held_out_edges
-
-    def kept(pairs: Pairs) -> Pairs:
-        return number[pairs[keep[pairs].all(1)]]
-
-    return graph.replace(
-        edges=kept(graph.edges),
-        features=graph.features[keep],
-        labels=graph.labels[keep],
-        num_fake_nodes=int(keep[graph.num_original_nodes :].sum()),
-        sides=None if graph.sides is None else graph.sides[original],
-        node_ids=np.flatnonzero(original) if graph.node_ids is None else graph.node_ids[original],
-        node_parts=None if graph.node_parts is None else graph.node_parts[original],
-        held_out_edges=None if held_out is None else (kept(held_out[0]), kept(held_out[1])),
-    )
-
-
-def largest_component(graph: Graph) -> Graph:
-    """The largest connected component, with a note of what was cut."""
-    _, component = connected_components(graph.adjacency, directed=False)
-    keep = component == np.bincount(component).argmax()
-    note = f"largest component kept: {int(keep.sum()):,} of {graph.num_nodes:,} nodes"
-    return subgraph(graph, keep).noting(note)

@@ -1,29 +1,58 @@
-"""Users' own splits, which travel on the graph. `split_nodes` and `split_links` then return them."""
+"""Users' own splits and sides, which travel on the graph for `split_nodes` and `split_links` to follow."""
 
+import jraph
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jgraphatk.errors import InputError
 from jgraphatk.graph.graph import NO_PART, TEST, TRAIN, UNLABELLED, VAL, Graph
-from jgraphatk.graph.making import checked_edges
+from jgraphatk.graph.making import checked_edges, node_mask
 from jgraphatk.graph.pairs import NO_PAIRS, is_among, unique_pairs
+from jgraphatk.graph.sides import mark_sides
+from jgraphatk.graph.tuples import as_graph
+
+
+def with_sides(graph: Graph | jraph.GraphsTuple, sides: ArrayLike | None = None) -> Graph:
+    """Marks a graph as bipartite, so that its non-edges are drawn across the two sides only.
+
+    Args:
+      graph: a graph whose every edge joins the two sides.
+      sides: a boolean per node. None infers them if the graph has 20 independent cycles and no odd one;
+        each component's first node is then on the first side.
+
+    Returns:
+      A copy with `sides` and a note, or the graph itself if none were given or inferred.
+    """
+    return mark_sides(as_graph(graph), sides)
 
 
 def with_node_split(graph: Graph, train: ArrayLike, val: ArrayLike | None, test: ArrayLike) -> Graph:
-    """The graph with a fixed split of its nodes. Unlabelled nodes are left out of it.
+    """Fixes the split of a graph's nodes. Unlabelled nodes are left out of it.
 
     Args:
-      train: row numbers, or a boolean per node; likewise `val` and `test`.
-      val: None or empty lets each seed take validation nodes from `train`.
+      graph: a graph with labels. Its fake nodes can be in no part.
+      train: the training nodes, as row numbers or as a boolean per node.
+      val: the validation nodes, likewise. None or empty lets each seed take them from `train`.
+      test: the test nodes, likewise.
+
+    Returns:
+      A copy for which `split_nodes` gives this split under every key.
+
+    Example:
+      >>> from jgraphatk.graph import make_graph
+      >>> graph = make_graph([(0, 1), (2, 3)], labels=[0, 1, 0, 1])
+      >>> with_node_split(graph, train=[0, 1], val=None, test=[3]).node_parts.tolist()
+      [0, 0, -1, 2]
     """
-    parts = np.full(graph.num_nodes, NO_PART, np.int8)
-    for part, given in {TRAIN: train, VAL: val, TEST: test}.items():
-        nodes = _row_numbers(given, graph.num_nodes)
-        if len(twice := nodes[parts[nodes] != NO_PART]):
-            raise InputError(
-                f"node {graph.node_names()[twice[0]]} is in two parts of the split; keep it in one"
-            )
-        parts[nodes] = part
+    graph = as_graph(graph)
+    parts, n = np.full(graph.num_nodes, NO_PART, np.int8), graph.num_original_nodes
+    for part, name, given in (TRAIN, "train", train), (VAL, "val", val), (TEST, "test", test):
+        chosen = node_mask(() if given is None else given, graph.num_nodes, name)
+        for node in graph.node_names()[chosen & (parts != NO_PART)][:1]:
+            raise InputError(f"node {node} is in two parts of the split; keep it in one")
+        if chosen[n:].any():
+            raise InputError(f"`{name}` holds a fake node; choose among the first {n:,} nodes")
+        parts[chosen] = part
     unlabelled = (parts != NO_PART) & (graph.labels == UNLABELLED)
     parts[unlabelled] = NO_PART
     if not ((parts == TRAIN).any() and (parts == TEST).any()):
@@ -31,16 +60,21 @@ def with_node_split(graph: Graph, train: ArrayLike, val: ArrayLike | None, test:
             "a node split needs labelled training and test nodes; check the split and the labels"
         )
     notes = [f"{int(unlabelled.sum()):,} unlabelled nodes left out of the split"] if unlabelled.any() else []
-    return graph.replace(node_parts=parts).noting("the given node split is used for every seed", *notes)
+    return graph.replace(node_parts=parts[:n]).noting("the given node split is used for every seed", *notes)
 
 
-def with_edge_split(graph: Graph, val: ArrayLike | None, test: ArrayLike) -> Graph:
-    """The graph with fixed held-out edges. Its other edges are for training.
+def with_edge_split(graph: Graph | jraph.GraphsTuple, val: ArrayLike | None, test: ArrayLike) -> Graph:
+    """Fixes a graph's held-out edges. Its other edges are for training.
 
     Args:
-      val: pairs of row numbers. None or empty lets each seed take validation edges from the training edges.
-      test: pairs of row numbers. Held-out edges that the graph lacks are added to it.
+      graph: the graph. Held-out edges that it lacks are added to it.
+      val: e × 2 row numbers. None or empty lets each seed take validation edges from the training edges.
+      test: e × 2 row numbers. Self-loops are dropped, as they are from the graph.
+
+    Returns:
+      A copy for which `split_links` holds out these edges under every key.
     """
+    graph = as_graph(graph)
     val_edges, test_edges = (
         NO_PAIRS if pairs is None else unique_pairs(checked_edges(pairs, graph.num_nodes))
         for pairs in (val, test)
@@ -51,18 +85,9 @@ def with_edge_split(graph: Graph, val: ArrayLike | None, test: ArrayLike) -> Gra
     edges = unique_pairs(np.concatenate([graph.edges, val_edges, test_edges]))
     if not len(test_edges) or len(edges) == len(val_edges) + len(test_edges):
         raise InputError("an edge split needs training edges and test edges; add the part that is missing")
+    if graph.sides is not None and np.equal(*graph.sides[edges[edges[:, 1] < len(graph.sides)].T]).any():
+        raise InputError("a held-out edge lies within one side of a bipartite graph; give only true edges")
     added = len(edges) - len(graph.edges)
     notes = [f"{added:,} held-out edges added to the graph"] if added else []
     graph = graph.replace(edges=edges, held_out_edges=(val_edges, test_edges))
     return graph.noting("the given edge split is used for every seed", *notes)
-
-
-def _row_numbers(given: ArrayLike | None, num_nodes: int) -> np.ndarray:
-    nodes = np.empty(0, int) if given is None or not np.size(given) else np.asarray(given)
-    if nodes.dtype == bool and nodes.shape == (num_nodes,):
-        return np.flatnonzero(nodes)
-    if nodes.ndim != 1 or nodes.dtype.kind not in "iu" or ((nodes < 0) | (nodes >= num_nodes)).any():
-        raise InputError(
-            f"each part of a node split must be row numbers below {num_nodes:,}, or a boolean per node"
-        )
-    return nodes

@@ -2,37 +2,31 @@
 
 import numpy as np
 from jaxtyping import Bool
+from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import connected_components
 
 from jgraphatk.errors import InputError
 from jgraphatk.graph.graph import Graph
-from jgraphatk.graph.pairs import Pairs, pair_matrix
+from jgraphatk.graph.pairs import pair_matrix
 
 # Any tree has two sides. That each of this many independent cycles is even is no accident.
 _CONVINCING_CYCLES = 20
 
 
-def with_sides(graph: Graph, sides: Bool[np.ndarray, "n"] | None = None) -> Graph:
-    """The graph marked as bipartite, if `sides` is given or it has many cycles and no odd one.
-
-    Where sides are inferred, each component's first node is put on the first side.
-    """
+def mark_sides(graph: Graph, sides: ArrayLike | None = None) -> Graph:
+    """The graph with the given sides, or else with inferred ones if it has any; see `with_sides`."""
     cause = ""
     if sides is None:
         sides, cause = _inferred_sides(graph), " (it has no odd cycle)"
     if sides is None:
         return graph
     sides = np.asarray(sides)
-    if sides.shape != (graph.num_nodes,) or sides.dtype != bool or _within_a_side(graph.edges, sides):
-        raise InputError("sides must be one boolean per node, and every edge must join the two sides")
+    if sides.shape != (graph.num_nodes,) or sides.dtype != bool or np.equal(*sides[graph.edges.T]).any():
+        raise InputError("`sides` must be one boolean per node, and every edge must join the two sides")
     sides = sides != sides[0]
     counts = f"{int((~sides).sum()):,} and {int(sides.sum()):,} nodes"
     note = f"bipartite{cause}, with sides of {counts}: non-edges are drawn across the sides only"
     return graph.replace(sides=sides).noting(note)
-
-
-def _within_a_side(edges: Pairs, sides: Bool[np.ndarray, "n"]) -> bool:
-    return bool((sides[edges[:, 0]] == sides[edges[:, 1]]).any())
 
 
 def _inferred_sides(graph: Graph) -> Bool[np.ndarray, "n"] | None:

@@ -47,6 +47,12 @@ class DataConfig(Config):
 
     features: str | None = _own_data(None, "node features: a table, JSON, npy or npz")
     labels: str | None = _own_data(None, "node classes: a table, JSON or npy")
+    scale_features: str = _own_data(
+        "auto",
+        "whether to standardise columns of quantities; auto: in tables, and in arrays that are out of scale",
+        choices=("auto", "yes", "no"),
+        when=lambda values: _from_file(values) or values["features"] is not None,
+    )
     id_column: str | None = _own_data(None, "the node tables' column of ids", when=_with_node_table)
     label_column: str | None = _own_data(
         None, "the column of classes", when=lambda values: _from_file(values) or _with_node_table(values)

@@ -77,7 +77,7 @@ def test_ids_are_kept_as_written(write, text, ids):
 @pytest.mark.parametrize("name", ["edges.csv", "edges.csv.gz"])
 @pytest.mark.parametrize("last", ["007,8\n", "8,007"])
 def test_a_leading_zero_is_seen_however_late_it_comes(write, name, last):
-    ids = data.load(write(name, "7,1000000000000\n" * 140_000 + last)).node_ids
+    ids = data.load(write(name, "7,1000000000000\n" * 140_000 + last), source_column=1).node_ids
     assert ids.tolist() == ["007", "1000000000000", "7", "8"]
 
 
@@ -107,7 +107,7 @@ def test_what_was_changed_is_noted(write):
 
 def test_a_first_row_that_could_be_either_is_the_users_to_decide(write):
     path = write("edges.csv", "hunter,prey\nfox,hare\nowl,hare\n")
-    with pytest.raises(InputError, match="line 1: hunter, prey could be a header or an edge.*--header"):
+    with pytest.raises(InputError, match="line 1: hunter, prey could be a header or an edge.*`header=yes`"):
         data.load(path)
     assert [data.load(path, header=answer).num_nodes for answer in ("yes", "no")] == [3, 5]
 
@@ -118,7 +118,7 @@ def test_columns_are_chosen_by_name_or_position(write):
         frozenset({1, 2}),
         frozenset({2, 3}),
     }
-    with pytest.raises(InputError, match="--target_column=z.*one of 's', 'r', 'o'"):
+    with pytest.raises(InputError, match="`target_column=z`.*one of 's', 'r', 'o'"):
         data.load(path, target_column="z")
 
 
@@ -199,7 +199,7 @@ def test_two_columns_without_a_common_id_are_two_sides(write):
 
 def test_users_and_items_that_share_numbers_are_not_merged_in_silence(write):
     path = write("ratings.csv", "userId,movieId\n" + lines(RATINGS))
-    with pytest.raises(InputError, match="--bipartite=columns"):
+    with pytest.raises(InputError, match="`bipartite=columns`"):
         data.load(path)
     graph = data.load(path, bipartite="columns")
     assert named_edges(graph) == {frozenset({f"userid:{user}", f"movieid:{item}"}) for user, item in RATINGS}

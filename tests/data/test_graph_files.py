@@ -133,7 +133,7 @@ def test_graphml_attributes_become_features_and_labels(tmp_path):
     for age, (node, club) in enumerate(zip("abcd", [1, 1, 2, 2], strict=True)):
         source.nodes[node].update(age=age + 0.5, club=club, label=f"Dr {node}", x=1.0, y=2.0)
     nx.write_graphml(source, tmp_path / "g.graphml")
-    graph = data.load(tmp_path / "g.graphml", label_column="club")
+    graph = data.load(tmp_path / "g.graphml", label_column="club", scale_features="no")
     assert graph.node_names()[graph.edges].tolist() == [["a", "c"], ["b", "c"], ["b", "d"]]
     assert graph.features.toarray().tolist() == [[0.5], [1.5], [2.5], [3.5]]
     assert (graph.labels.tolist(), graph.class_names) == ([0, 0, 1, 1], ("1", "2"))
@@ -149,7 +149,7 @@ def test_graphml_attributes_become_features_and_labels(tmp_path):
         ("g.npz", "not a zip", "cannot be read"),
         ("g.npz", zipped(x=claiming((0,))), "has no array adj_shape"),
         ("g.npy", b"\x93NUMPY\x01\x00\x02\x00{(", "not a usable NumPy array"),
-        ("g.txt", "% bip unweighted\n1 1\n1 2\n2 1\n", "--bipartite=columns"),
+        ("g.txt", "% bip unweighted\n1 1\n1 2\n2 1\n", "`bipartite=columns`"),
         ("g.pt", "anything", "pickle"),
         ("g.xlsx", "anything", "export it as CSV"),
     ],

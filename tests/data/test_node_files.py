@@ -42,7 +42,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("roles", [["features"], ["features", "labels"]], ids=" and ".join)
 def test_every_way_of_saving_a_table_gives_the_same_nodes(write, edges, form, roles):
-    graph = data.load(edges, **dict.fromkeys(roles, write("nodes.csv", FORMS[form])))
+    graph = data.load(edges, **dict.fromkeys(roles, write("nodes.csv", FORMS[form])), scale_features="no")
     assert graph.features.toarray().tolist() == FEATURES
     assert (graph.labels.tolist(), graph.class_names) == ([0, 0, 1, 1], ("café", "thé"))
 
@@ -50,16 +50,17 @@ def test_every_way_of_saving_a_table_gives_the_same_nodes(write, edges, form, ro
 @pytest.mark.parametrize("header", ["key,a,grade\n", ""])
 def test_labels_from_another_file_stay_out_of_the_features(write, edges, header):
     features = write("features.csv", header + "1,5,1\n2,6,2\n3,7,1\n4,8,2\n")
-    graph = data.load(edges, features=features, labels=write("labels.csv", "key,grade\n1,1\n2,2\n3,1\n4,2\n"))
+    labels = write("labels.csv", "key,grade\n1,1\n2,2\n3,1\n4,2\n")
+    graph = data.load(edges, features=features, labels=labels, scale_features="no")
     assert graph.features.toarray().tolist() == [[5], [6], [7], [8]]
     assert (graph.labels.tolist(), graph.class_names) == ([0, 1, 0, 1], ("1", "2"))
 
 
 def test_a_wrong_key_fails_and_names_the_right_one(write, edges):
     path = write("labels.csv", "id,kind,new_id\n91,a,2\n92,b,1\n93,b,4\n94,b,3\n")
-    with pytest.raises(InputError, match="which column holds the labels.*--label_column"):
+    with pytest.raises(InputError, match="which column holds the labels.*`label_column`"):
         data.load(edges, labels=path)
-    with pytest.raises(InputError, match="only 0 of its 4 ids.*'new_id' does join.*--id_column"):
+    with pytest.raises(InputError, match="only 0 of its 4 ids.*'new_id' does join.*`id_column`"):
         data.load(edges, labels=path, label_column="kind")
     assert data.load(edges, labels=path, label_column="Kind", id_column="new_id").labels.tolist() == [
         1,
@@ -83,7 +84,7 @@ def test_ids_that_are_off_by_one_or_in_another_case_do_not_join(write):
 def test_a_table_may_add_isolated_nodes_or_leave_some_out(write, edges):
     graph = data.load(edges, features=write("nodes.csv", TABLE + "0,9,9,9,\n"))
     assert graph.degrees.tolist() == [0, 1, 2, 2, 1] and graph.labels.tolist() == [-1, 0, 0, 1, 1]
-    graph = data.load(edges, features=write("nodes.csv", "id,a\n2,7\n4,8\n"))
+    graph = data.load(edges, features=write("nodes.csv", "id,a\n2,7\n4,8\n"), scale_features="no")
     assert graph.features.toarray().tolist() == [[0], [7], [0], [8]]
     assert "2 nodes without features" in graph.notes
 
