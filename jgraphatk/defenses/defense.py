@@ -1,67 +1,76 @@
 """What a defence is. Each method is a function from its settings to a `Defense`."""
 
-import dataclasses
-from collections.abc import Callable, Sequence
+from __future__ import annotations
 
-import numpy as np
-from jaxtyping import Bool, Float, Int, PRNGKeyArray
+from collections.abc import Callable
+from typing import Any
 
+import jax
+from flax import struct
+from jaxtyping import Array, Float, Int
+
+from jgraphatk.defenses.purifier import Chain, HostPurifier, Purifier
 from jgraphatk.errors import SettingError
-from jgraphatk.graph import Graph, for_scoring
-from jgraphatk.graph.pairs import Pairs
-from jgraphatk.keys import host_rng
+from jgraphatk.graph import Graph, GraphArrays
 from jgraphatk.training import LinkPredictor
 
-Purifier = Callable[[PRNGKeyArray, Graph], Graph]  # It keeps every node, under its id.
-LinkScorer = Callable[[Sequence[LinkPredictor], Graph, Pairs], Float[np.ndarray, "models pairs"]]
+LinkScorer = Callable[[LinkPredictor, GraphArrays, Int[Array, "pairs 2"]], Float[Array, "pairs"]]
 
 
-def unchanged(key: PRNGKeyArray, graph: Graph) -> Graph:
-    """The purifier that does nothing."""
-    return graph
-
-
-def edge_lots(key: PRNGKeyArray, graph: Graph) -> Int[np.ndarray, "edges"]:
-    """A uniform random number per edge that depends only on the key and the edge's ends.
-
-    A clean and an attacked graph therefore draw the same lots for the edges that they share.
-    """
-    lots = host_rng(key).integers(2**63, size=(graph.num_nodes, 2))
-    return lots[graph.edges[:, 0], 0] ^ lots[graph.edges[:, 1], 1]
-
-
-def keep_edges(graph: Graph, keep: Bool[np.ndarray, "edges"], cure: str) -> Graph:
-    """The graph with the marked edges alone. If none is left, the error suggests `cure`."""
-    if len(keep) and not keep.any():
-        raise SettingError(f"the defence would delete every edge; {cure}")
-    return graph.replace(edges=graph.edges[keep])
-
-
-def plain_scores(
-    models: Sequence[LinkPredictor], graph: Graph, pairs: Pairs
-) -> Float[np.ndarray, "models pairs"]:
-    """Each model's own logits."""
-    arrays = for_scoring(graph)
-    return np.stack([model.score(arrays, pairs) for model in models])
-
-
-@dataclasses.dataclass(frozen=True)
-class Defense:
-    """A change to the pipeline that knows nothing of the attack. The default changes nothing.
+class Defense(struct.PyTreeNode):
+    """A change to the pipeline that knows nothing of the attack, and a pytree. The default changes nothing.
 
     Attributes:
-      training: applied to the training graph.
-      inference: applied to every graph on which the model is used.
+      training: applied to the training graph: a `Purifier`, or a function (key, `Graph`) -> `Graph`.
+      inference: likewise, applied to every graph on which the model is used.
       members: how many models are trained, each on its own draw of the purifiers. Their logits are averaged.
-      score_links: how link predictors score pairs.
+      score_links: a `jax.tree_util.Partial` with which link predictors score pairs, in place of `score`.
     """
 
-    training: Purifier = unchanged
-    inference: Purifier = unchanged
-    members: int = 1
-    score_links: LinkScorer = plain_scores
+    training: Any = None
+    inference: Any = None
+    members: int = struct.field(pytree_node=False, default=1)
+    score_links: LinkScorer | None = None
+
+    def __post_init__(self) -> None:
+        if self.members < 1:
+            raise SettingError(f"a defence needs at least one member, not {self.members}")
+        for name in "training", "inference":
+            if callable(purifier := getattr(self, name)) and not isinstance(purifier, Purifier):
+                object.__setattr__(self, name, HostPurifier(purifier))
 
     @property
     def retrains(self) -> bool:
         """Whether its models differ from the undefended one."""
-        return self.training is not unchanged or self.members > 1
+        return self.training is not None or self.members > 1
+
+    def for_graph(self, graph: Graph) -> Defense:
+        """The defence whose purifiers on the host are shown that graph's ids, class names and notes."""
+
+        def on_host(part: Any) -> bool:
+            return isinstance(part, HostPurifier)
+
+        return jax.tree.map(
+            lambda part: part.replace(source=graph) if on_host(part) else part, self, is_leaf=on_host
+        )
+
+
+def chain(*defenses: Defense) -> Defense:
+    """Joins defences, as `--defense=prune+screen` does.
+
+    Args:
+      *defenses: in the order in which their purifiers act. At most one may change how links are scored.
+
+    Returns:
+      One defence, with as many members as the largest ensemble among them.
+    """
+    scorers = [defense.score_links for defense in defenses if defense.score_links is not None]
+    if len(scorers) > 1:
+        raise SettingError("only one defence of a chain can change how links are scored")
+
+    def joined(name: str) -> Chain | None:
+        links = tuple(purifier for defense in defenses if (purifier := getattr(defense, name)) is not None)
+        return Chain(links) if links else None
+
+    members = max((defense.members for defense in defenses), default=1)
+    return Defense(joined("training"), joined("inference"), members, next(iter(scorers), None))

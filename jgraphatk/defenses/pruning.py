@@ -2,7 +2,8 @@
 
 from jaxtyping import PRNGKeyArray
 
-from jgraphatk.defenses.defense import Defense, keep_edges
+from jgraphatk.defenses.defense import Defense
+from jgraphatk.defenses.edges import keep_edges
 from jgraphatk.defenses.similarity import edge_cosines, edge_jaccards
 from jgraphatk.graph import Graph
 from jgraphatk.settings.defenses import DEFENSES

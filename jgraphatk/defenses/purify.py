@@ -6,7 +6,8 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jgraphatk import sparse
-from jgraphatk.defenses.defense import Defense, edge_lots
+from jgraphatk.defenses.defense import Defense
+from jgraphatk.defenses.edges import edge_lots
 from jgraphatk.defenses.similarity import edge_cosines, unit_rows
 from jgraphatk.errors import SettingError
 from jgraphatk.graph import Graph

@@ -5,7 +5,8 @@ import functools
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from jgraphatk.defenses.defense import Defense, edge_lots
+from jgraphatk.defenses.defense import Defense
+from jgraphatk.defenses.edges import edge_lots
 from jgraphatk.graph import Graph
 from jgraphatk.settings.defenses import DEFENSES
 

@@ -4,8 +4,9 @@ import functools
 
 from jaxtyping import PRNGKeyArray
 
-from jgraphatk.defenses.defense import Defense, keep_edges
+from jgraphatk.defenses.defense import Defense
 from jgraphatk.defenses.detectors import suspicion
+from jgraphatk.defenses.edges import keep_edges
 from jgraphatk.graph import Graph
 from jgraphatk.settings.defenses import DEFENSES
 

@@ -1,40 +1,38 @@
 """One trial of the node-injection task."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Int, PRNGKeyArray
 
 from jgraphatk import models
-from jgraphatk.attacks.injection import Problem, Victim, make_problem, random_injection
+from jgraphatk.attacks.injection import Problem, make_problem, random_injection
+from jgraphatk.defenses import Pipeline
 from jgraphatk.errors import InputError
-from jgraphatk.evaluation.detection import detection_metrics
-from jgraphatk.evaluation.metrics import finite, share, wasserstein
-from jgraphatk.evaluation.observations import observe
+from jgraphatk.evaluation.detection import injection_visibility
+from jgraphatk.evaluation.metrics import finite, share
 from jgraphatk.evaluation.stages import Stages
-from jgraphatk.evaluation.trial import Run, Trial
+from jgraphatk.evaluation.trial import Context, Trial, start
 from jgraphatk.graph import (
     Graph,
     GraphArrays,
     Injection,
     NodeSplit,
     check_injection,
-    inject,
     poison_nodes,
     split_nodes,
     trial_budget,
     usage,
 )
-from jgraphatk.keys import host_rng, stream
+from jgraphatk.keys import host_rng
 from jgraphatk.models.build import node_model
 from jgraphatk.settings import InjectConfig
 from jgraphatk.settings.methods import NONE
 from jgraphatk.training import Classifier, fit_nodes
 
-Members = Sequence[Classifier]  # The models of one defended pipeline.
 Classes = Int[np.ndarray, "n"]
 
 
@@ -42,143 +40,118 @@ def inject_trial(graph: Graph, config: InjectConfig, seed: int, stages: Stages |
     """Scores a classifier on the clean graph, under the attack, and under a random injection of equal budget.
 
     The three share the split, the initialisation and the defence.
+
+    Args:
+      graph: the clean graph, with labels.
+      config: the model, the attack and the defence. Its data settings are not read.
+      seed: decides all that is random.
+      stages: shares work with other trials of this graph and seed.
+
+    Returns:
+      The trial's row, the injected graph and the split.
     """
-    return _Run.execute(graph, config, seed, stages)
+    with start(graph, config, seed, stages, InjectConfig) as context:
+        stage = context.stages.run
+        split = stage("split", {}, lambda: split_nodes(context.key("split"), graph))
+        arrays = context.on_device(graph)
 
+        def fit_on(split: NodeSplit) -> Callable[[PRNGKeyArray, GraphArrays], Classifier]:
+            model = node_model(config, graph.num_classes)
+            return lambda key, seen: fit_nodes(key, model, seen, split, config.schedule)
 
-class _Run(Run[InjectConfig, NodeSplit, Classifier, Classes]):
-    @staticmethod
-    def divide(key: PRNGKeyArray, graph: Graph) -> tuple[Graph, NodeSplit]:
-        return graph, split_nodes(key, graph)
+        def clean() -> tuple[Pipeline, Classes, Classes]:
+            return context.clean(fit_on(split), arrays, lambda pipeline: _predict(pipeline, arrays))
 
-    def fit_one(self, key: PRNGKeyArray, graph: Graph, split: NodeSplit) -> Classifier:
-        return fit_nodes(
-            key, node_model(self.config, self.graph.num_classes), graph, split, self.config.schedule
-        )
+        def accuracy(predicted: Classes) -> float:
+            return share(predicted[split.test] == graph.labels[split.test])
 
-    def clean_scores(self, members: Members) -> Classes:
-        return self.predict(members, self.graph)
+        def under(injection: Injection) -> Classes:
+            """The predictions on the injected graph; under poisoning, after training on it."""
+            injected, poisoned = poison_nodes(arrays, split, injection)
+            return _predict(context.fit(fit_on(poisoned), injected) if is_poisoning else pipeline, injected)
 
-    def trial(self) -> Trial:
+        is_poisoning, targets = config.threat == "poisoning", _targets(context, split)
+        problem_settings = config.resolved("budget", "knowledge", "goal") | config.surrogate_settings
+        problem_settings |= context.pipeline_settings if config.access == "white_box" else {}
+        attack_settings = problem_settings | config.resolved("attack")
+
+        def attack(method: Callable[..., Injection], name: str) -> Injection:
+            problem = stage("problem", problem_settings, lambda: _problem(context, split, targets, clean))
+            injection = jax.device_get(method(context.key(name), problem))
+            check_injection(graph, injection, problem.budget)
+            return injection.replace(features=injection.sparse_features())
+
         # The attack comes first, so that one that is refused costs no training.
-        injection = None if self.config.attack == NONE else self.attack()
-        (members, clean), (_, undefended) = self.clean(), self.undefended.clean()
+        injection = None
+        if config.attack != NONE:
+            injection = stage("attack", attack_settings, lambda: attack(config.bind("attack"), "attack"))
+        pipeline, predicted, undefended = clean()
         record: dict[str, Any] = {
-            "accuracy_clean": self.accuracy(clean),
-            "defense_cost": self.accuracy(undefended) - self.accuracy(clean),
-            "epochs_clean": int(members[0].epochs),
+            "accuracy_clean": accuracy(predicted),
+            "accuracy_majority": share(
+                graph.labels[split.test] == np.bincount(graph.labels[split.train]).argmax()
+            ),
+            "defense_cost": accuracy(undefended) - accuracy(predicted),
+            "epochs_clean": int(pipeline.member(0).epochs),
         } | usage(injection)
         if injection is None:
-            return Trial(record, self.graph, _split_arrays(self.split), {})
+            return context.finish(split.digest, Trial(record, graph, _split_arrays(split), {}))
 
-        attacked, random = self.stages.run("victim", None, lambda: self.suffer(injection)), self.control()
-        record |= {"accuracy_attacked": self.accuracy(attacked), "accuracy_random": self.accuracy(random)}
-        targets, wanted = self.targets(), self.config.target_class
-        if wanted is not None:
-            record["target_class_name"] = self.graph.class_name(wanted)
-            for suffix, classes in (("", attacked), ("_clean", clean), ("_random", random)):
+        attacked = stage("victim", None, lambda: under(injection))
+        control_settings = config.resolved("budget", "goal", "threat") | context.pipeline_settings
+        random = stage("control", control_settings, lambda: under(attack(random_injection, "control")))
+        record |= {"accuracy_attacked": accuracy(attacked), "accuracy_random": accuracy(random)}
+        if (wanted := config.target_class) is not None:
+            record["target_class_name"] = graph.class_name(wanted)
+            for suffix, classes in (("", attacked), ("_clean", predicted), ("_random", random)):
                 record[f"target_success{suffix}"] = share(classes[targets] == wanted)
-        seen = self.stages.run("visibility", self.attack_settings, lambda: self.visibility(injection))
-        split = poison_nodes(self.graph, self.split, injection)[1] if self.poisoning else self.split
-        arrays = _split_arrays(split) | {"idx_target": targets}
-        return Trial(record | {"targets": len(targets)} | seen.record, seen.graph, arrays, seen.observations)
-
-    @property
-    def poisoning(self) -> bool:
-        return self.config.threat == "poisoning"
-
-    def accuracy(self, predicted: Classes) -> float:
-        return share(predicted[self.split.test] == self.graph.labels[self.split.test])
-
-    def targets(self) -> Int[np.ndarray, "targets"]:
-        """The test nodes or, in a targeted attack, those of them that belong to another class."""
-        wanted, count, nodes = self.config.target_class, self.config.num_targets, self.split.test
-        if wanted is None:
-            return nodes
-        nodes = nodes[self.graph.labels[nodes] != wanted]
-        if (count or 1) > len(nodes):
-            raise InputError(
-                f"only {len(nodes):,} test nodes lie outside class {wanted}; ask for fewer targets"
-            )
-        rng = host_rng(stream(self.key, "targets"))
-        return nodes if count is None else np.sort(rng.choice(nodes, count, replace=False))
-
-    @property
-    def problem_settings(self) -> dict[str, Any]:
-        settings = self.config.resolved("budget", "knowledge", "goal") | self.config.surrogate_settings
-        return settings | (self.pipeline_settings if self.config.access == "white_box" else {})
-
-    @property
-    def attack_settings(self) -> dict[str, Any]:
-        return self.problem_settings | self.config.resolved("attack")
-
-    def problem(self) -> Problem:
-        graph, config = self.graph, self.config
-
-        def fit_surrogate() -> Classifier:
-            model = models.gcn(graph.num_classes)
-            return fit_nodes(stream(self.key, "surrogate"), model, graph, self.split, config.schedule)
-
-        def work() -> Problem:
-            budget, targets = trial_budget(graph, config), self.targets()
-            surrogate = self.stages.run("surrogate", config.surrogate_settings, fit_surrogate)
-            victim: Victim = surrogate
-            if config.access == "white_box":
-                victim = jax.tree_util.Partial(_mean_logits, tuple(self.clean()[0]))
-            return make_problem(
-                victim,
-                graph,
-                self.split,
-                budget,
-                attacker_labels=config.attacker_labels,
-                surrogate=surrogate,
-                targets=targets,
-                target_class=config.target_class,
-            )
-
-        return self.stages.run("problem", self.problem_settings, work)
-
-    def run_attack(self, method: Callable[..., Injection], name: str) -> Injection:
-        problem = self.problem()
-        injection = jax.device_get(method(stream(self.key, name), problem))
-        check_injection(self.graph, injection, problem.budget)
-        return injection
-
-    def attack(self) -> Injection:
-        method = self.config.bind("attack")
-        return self.stages.run("attack", self.attack_settings, lambda: self.run_attack(method, "attack"))
-
-    def control(self) -> Classes:
-        def work() -> Classes:
-            return self.suffer(self.run_attack(random_injection, "control"))
-
-        settings = self.config.resolved("budget", "goal", "threat") | self.pipeline_settings
-        return self.stages.run("control", settings, work)
-
-    def suffer(self, injection: Injection) -> Classes:
-        """The pipeline's predictions on the injected graph; under poisoning, after training on it."""
-        graph, split = poison_nodes(self.graph, self.split, injection)
-        return self.predict(self.fit(graph, split) if self.poisoning else self.clean()[0], graph)
-
-    def predict(self, members: Members, graph: Graph) -> Classes:
-        logits = [model.logits(seen) for model, seen in zip(members, self.at_inference(graph), strict=True)]
-        return finite(np.mean(logits, axis=0)).argmax(1)
-
-    def visibility(self, injection: Injection) -> Trial:
-        """What gives the fake nodes away."""
-        attacked = inject(self.graph, injection)
-        before, after = self.graph.homophily, attacked.homophily
-        fake = after[self.graph.num_nodes :]
-        record = {
-            "homophily_shift": wasserstein(before, after),
-            "homophily_real": float(before.mean()),
-            "homophily_fake": float(fake.mean()) if len(fake) else float("nan"),
-        }
-        return Trial(record | detection_metrics(attacked), attacked, {}, observe(self.graph, attacked))
+        figures, samples = stage(
+            "visibility", attack_settings, lambda: injection_visibility(graph, injection)
+        )
+        injected, poisoned = poison_nodes(graph, split, injection)
+        replay = _split_arrays(poisoned if is_poisoning else split) | {"idx_target": targets}
+        return context.finish(
+            split.digest, Trial(record | {"targets": len(targets)} | figures, injected, replay, samples)
+        )
 
 
-def _mean_logits(members: Members, graph: GraphArrays) -> jax.Array:
-    return jnp.stack([member(graph) for member in members]).mean(0)
+def _targets(context: Context, split: NodeSplit) -> Int[np.ndarray, "targets"]:
+    """The test nodes or, in a targeted attack, those of them that belong to another class."""
+    wanted, count = context.config.target_class, context.config.num_targets
+    if wanted is None:
+        return split.test
+    nodes = split.test[context.graph.labels[split.test] != wanted]
+    if (count or 1) > len(nodes):
+        raise InputError(f"only {len(nodes):,} test nodes lie outside class {wanted}; ask for fewer targets")
+    return (
+        nodes
+        if count is None
+        else np.sort(host_rng(context.key("targets")).choice(nodes, count, replace=False))
+    )
+
+
+def _problem(context: Context, split: NodeSplit, targets: np.ndarray, clean: Callable[[], Any]) -> Problem:
+    graph, config = context.graph, context.config
+    budget, model = trial_budget(graph, config), models.gcn(graph.num_classes)
+    fit = functools.partial(fit_nodes, context.key("surrogate"), model, graph, split, config.schedule)
+    victim = surrogate = context.stages.run("surrogate", config.surrogate_settings, fit)
+    if config.access == "white_box":
+        pipeline = clean()[0]
+        victim = pipeline.replace(defense=pipeline.defense.replace(training=None, inference=None))
+    return make_problem(
+        victim,
+        graph,
+        split,
+        budget,
+        attacker_labels=config.attacker_labels,
+        surrogate=surrogate,
+        targets=targets,
+        target_class=config.target_class,
+    )
+
+
+def _predict(pipeline: Pipeline, graph: GraphArrays) -> Classes:
+    return finite(pipeline(graph)).argmax(1)
 
 
 def _split_arrays(split: NodeSplit) -> dict[str, np.ndarray]:

@@ -1,20 +1,20 @@
 """Ranking metrics on logits. They are in NumPy because importing scikit-learn outlasts a whole trial."""
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Float
 
 from jgraphatk.errors import DivergedError
 
 Scores = Float[np.ndarray, "_"]
 
 
-def finite(scores: np.ndarray) -> np.ndarray:
-    """The scores, unless one is not finite: a comparison with NaN would read as a failed attack."""
-    if not np.isfinite(scores).all():
+def finite(scores: Array | np.ndarray) -> np.ndarray:
+    """The scores on the host, if all are finite: a comparison with NaN would read as a failed attack."""
+    if not np.isfinite(np.asarray(scores)).all():
         raise DivergedError(
-            "the model gave a score that is not finite; lower --learning_rate or scale the features"
+            "the model gave a score that is not finite; lower `learning_rate` or scale the features"
         )
-    return scores
+    return np.asarray(scores)
 
 
 def roc_auc(positive: Scores, negative: Scores) -> float:

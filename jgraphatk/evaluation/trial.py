@@ -1,11 +1,11 @@
-"""What the two tasks' trials share: their result, and the defended pipeline that they train."""
+"""What the trials of all tasks share: their result, and the defended pipelines that they train."""
 
 from __future__ import annotations
 
-import abc
+import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import flax
 import jax
@@ -15,16 +15,17 @@ import scipy
 from jaxtyping import PRNGKeyArray
 
 import jgraphatk
-from jgraphatk.defenses import Defense
+from jgraphatk.defenses import Defense, Pipeline, fit_pipeline
+from jgraphatk.errors import InputError, SettingError
 from jgraphatk.evaluation.stages import Stages
-from jgraphatk.graph import Graph, LinkSplit, NodeSplit
+from jgraphatk.graph import Graph, GraphArrays, to_arrays
 from jgraphatk.keys import stream
-from jgraphatk.settings import TrialConfig
+from jgraphatk.settings import DataConfig, TrialConfig
+from jgraphatk.settings.methods import NONE
 
-Config = TypeVar("Config", bound=TrialConfig)
-Split = TypeVar("Split", LinkSplit, NodeSplit)
-Model = TypeVar("Model")
-Scores = TypeVar("Scores")
+Fitter = Callable[[PRNGKeyArray, GraphArrays], Any]  # Trains one model on a purified graph.
+
+_UNNAMED = "custom"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -45,93 +46,108 @@ class Trial:
 
 
 @dataclasses.dataclass(frozen=True)
-class Run(abc.ABC, Generic[Config, Split, Model, Scores]):
-    """A trial under way. A task says how to split, train and score, and what it does with the models.
+class Context:
+    """A trial under way: its random streams, its defence, and the stages that it shares with others."""
 
-    Attributes:
-      graph: the clean graph over which messages pass.
-    """
-
-    key: PRNGKeyArray
     graph: Graph
-    split: Split
-    config: Config
-    defense: Defense
+    config: Any
+    seed: int
     stages: Stages
+    root_key: PRNGKeyArray
+    defense: Defense
 
-    @classmethod
-    def execute(cls, graph: Graph, config: Config, seed: int, stages: Stages | None) -> Trial:
-        """The finished trial, with the columns that say which one it is and what computed it."""
-        stages = stages or Stages()
-        stages.start_trial(config.task, graph.digest, seed)
-        with jax.default_matmul_precision(config.precision):
-            key = jax.random.key(seed)
-            visible, split = stages.run("split", {}, lambda: cls.divide(stream(key, "split"), graph))
-            trial = cls(key, visible, split, config, config.bind("defense")(), stages).trial()
-        leading = {name: getattr(config, name) for name in ("dataset", "model", "attack", "defense")}
-        hashes = {"data_hash": graph.digest, "split_hash": split.digest}
-        record = leading | {"seed": seed} | config.resolved() | hashes | trial.record
-        return dataclasses.replace(trial, record=record | stages.timings() | _environment())
-
-    @staticmethod
-    @abc.abstractmethod
-    def divide(key: PRNGKeyArray, graph: Graph) -> tuple[Graph, Split]:
-        """The graph that models see, and the split."""
-
-    @abc.abstractmethod
-    def fit_one(self, key: PRNGKeyArray, graph: Graph, split: Split) -> Model:
-        """The victim, trained with messages over `graph`."""
-
-    @abc.abstractmethod
-    def clean_scores(self, members: Sequence[Model]) -> Scores:
-        """What the defended pipeline makes of the clean graph."""
-
-    @abc.abstractmethod
-    def trial(self) -> Trial:
-        """The attack, its controls and their figures."""
-
-    @property
-    def undefended(self) -> Run[Config, Split, Model, Scores]:
-        """The same run without its defence."""
-        return dataclasses.replace(self, defense=Defense())
+    def key(self, name: str) -> PRNGKeyArray:
+        """The key of a named use."""
+        return stream(self.root_key, name)
 
     @property
     def pipeline_settings(self) -> dict[str, Any]:
         """What the pipeline's outputs on a given graph depend on."""
-        defended = self.config.resolved("defense") if self.defense != Defense() else {}
-        return self.config.victim_settings | defended
+        return self.config.victim_settings | self.config.resolved("defense")
 
     @property
     def training_settings(self) -> dict[str, Any]:
         """What its models depend on. A defence that acts at inference alone is no part of that."""
-        return (self if self.defense.retrains else self.undefended).pipeline_settings
+        return self.pipeline_settings if self.defense.retrains else self.config.victim_settings
 
-    def clean(self) -> tuple[Sequence[Model], Scores]:
-        """The pipeline's models and scores without any attack."""
-        is_defended = self.defense != Defense()
+    def on_device(self, graph: Graph) -> GraphArrays:
+        """A graph as the victim's devices hold it."""
+        return to_arrays(graph, devices=self.config.devices)
 
-        def work() -> tuple[Sequence[Model], Scores]:
-            reuse = is_defended and not self.defense.retrains
-            members = self.undefended.clean()[0] if reuse else self.fit(self.graph, self.split)
-            return members, self.clean_scores(members)
+    def fit(self, fit: Fitter, graph: GraphArrays) -> Pipeline:
+        """The defended pipeline, trained on a graph. All of a trial's start from the same weights."""
+        return fit_pipeline(self.root_key, fit, graph, self.defense)
 
-        return self.stages.run("defended" if is_defended else "clean", self.pipeline_settings, work)
+    def clean(
+        self, fit: Fitter, graph: GraphArrays, score: Callable[[Pipeline], Any]
+    ) -> tuple[Pipeline, Any, Any]:
+        """The pipeline without any attack, its scores, and those that it would have without its defence."""
 
-    def fit(self, graph: Graph, split: Split) -> Sequence[Model]:
-        """The defence's models, each trained on its own purified graph."""
-        keys = zip(self.member_keys("victim"), self.member_keys("training"), strict=True)
-        return [self.fit_one(key, self.defense.training(purifying, graph), split) for key, purifying in keys]
+        def scored(pipeline: Pipeline) -> tuple[Pipeline, Any]:
+            return pipeline, score(pipeline)
 
-    def at_inference(self, graph: Graph) -> Iterator[Graph]:
-        """The graph as each of the defence's models sees it."""
-        return (self.defense.inference(key, graph) for key in self.member_keys("inference"))
+        def undefended() -> tuple[Pipeline, Any]:
+            settings = self.config.victim_settings
+            return self.stages.run(
+                "clean", settings, lambda: scored(fit_pipeline(self.root_key, fit, graph, Defense()))
+            )
 
-    def member_keys(self, name: str) -> list[PRNGKeyArray]:
-        """A key of the named stream for each of the defence's models."""
-        return [stream(self.key, f"{name} {member}") for member in range(self.defense.members)]
+        def defended() -> tuple[Pipeline, Any]:
+            return scored(
+                self.fit(fit, graph)
+                if self.defense.retrains
+                else undefended()[0].replace(defense=self.defense)
+            )
+
+        is_defended = self.config.defense != NONE
+        pipeline, scores = (
+            self.stages.run("defended", self.pipeline_settings, defended) if is_defended else undefended()
+        )
+        return pipeline, scores, undefended()[1]
+
+    def finish(self, split_hash: str, trial: Trial) -> Trial:
+        """The trial, with the columns that say which one it is and what computed it."""
+        settings = self.config.resolved()
+        if (
+            name := self.graph.name or _UNNAMED
+        ) != self.config.dataset:  # These settings did not read this graph.
+            settings = {key: settings[key] for key in settings if key not in DataConfig.settings()} | {
+                "dataset": name
+            }
+        leading = {name: settings[name] for name in ("dataset", "model", "attack", "defense")}
+        hashes = {"data_hash": self.graph.digest, "split_hash": split_hash}
+        versions = {
+            f"{part.__name__}_version": part.__version__ for part in (jgraphatk, jax, flax, optax, np, scipy)
+        }
+        record = (
+            leading
+            | {"seed": self.seed}
+            | settings
+            | hashes
+            | trial.record
+            | self.stages.timings()
+            | versions
+        )
+        return dataclasses.replace(trial, record=record | {"device": jax.devices()[0].device_kind})
 
 
-def _environment() -> dict[str, str]:
-    libraries = jgraphatk, jax, flax, optax, np, scipy
-    versions = {f"{library.__name__}_version": library.__version__ for library in libraries}
-    return versions | {"device": jax.devices()[0].device_kind}
+@contextlib.contextmanager
+def start(
+    graph: Graph, config: TrialConfig, seed: int, stages: Stages | None, kind: type
+) -> Iterator[Context]:
+    """The context of a trial whose task takes configs of that `kind`. Inside, JAX computes as they say."""
+    if not (isinstance(graph, Graph) and isinstance(config, kind)):
+        raise InputError(
+            f"this trial takes a Graph and a {kind.__name__}; graph's from_ functions convert other graphs"
+        )
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**31:
+        raise InputError(f"a seed is a whole number from 0 to {2**31 - 1}, not {seed!r}")
+    if not isinstance(defense := config.bind("defense")(), Defense):
+        raise SettingError(
+            f"`defense` must name a function that returns a Defense, not a {type(defense).__name__}"
+        )
+    stages = stages or Stages()
+    stages.start_trial(kind, graph.digest, seed)
+    # Results must not depend on a user's own setting of the width of numbers.
+    with jax.default_matmul_precision(config.precision), jax.enable_x64(False):
+        yield Context(graph, config, seed, stages, jax.random.key(seed), defense.for_graph(graph))

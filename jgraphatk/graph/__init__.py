@@ -1,6 +1,7 @@
 """Graphs, injections, budgets and splits."""
 
-from jgraphatk.graph.arrays import GraphArrays, GraphLike, attach_edges, attach_mask, for_scoring, to_arrays
+from jgraphatk.graph.arrays import GraphArrays, GraphLike, for_scoring, to_arrays
+from jgraphatk.graph.attaching import attach_edges, attach_mask
 from jgraphatk.graph.budget import Budget, dense_budget, injection_budget, share_of, trial_budget
 from jgraphatk.graph.checker import check_injection, usage
 from jgraphatk.graph.codes import node_codes

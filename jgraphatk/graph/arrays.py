@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,124 +15,200 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
 from jgraphatk import sparse
-from jgraphatk.graph.graph import Graph
-from jgraphatk.sparse import BlockMatrix, DenseMatrix, EdgeList, Operator, SparseMatrix
+from jgraphatk.errors import InputError, SettingError
+from jgraphatk.graph.graph import UNLABELLED, Graph
+from jgraphatk.graph.making import checked_edges
+from jgraphatk.sparse import DenseMatrix, Entries, Operator, SparseMatrix
+from jgraphatk.sparse.building import from_sorted, select, with_transpose
+from jgraphatk.tracing import is_traced
 
-_SPARE_ROWS = 64  # Room for a small attack, so that clean and attacked graphs share a compilation.
+Value = TypeVar("Value")
+
+_LAID_OUT: dict[int, dict[Hashable, Any]] = {}
 
 
 class GraphArrays(struct.PyTreeNode):
-    """A pytree that models take.
+    """A graph on the device: the pytree that models, attacks, defences and detectors take.
 
     Attributes:
       features: X; `features @ weights` is the first linear map.
       adjacency: A, symmetric and weighted. Its diagonal is stored, as zeros.
-      is_node: False for padding rows, which have no features and no edges.
+      is_node: False for rows that no mean over nodes should count.
+      labels: a class per node, or −1. Models and attackers are given the graph without them.
+      sides: for a bipartite graph, each node's side.
+      has_features: False where random codes stand in for features.
     """
 
     features: Operator
     adjacency: Operator
     is_node: Bool[Array, "n"]
+    labels: Int[Array, "n"] | None = None
+    sides: Bool[Array, "n"] | None = None
+    has_features: bool = struct.field(pytree_node=False, default=True)
 
     @property
-    def num_rows(self) -> int:
-        """The nodes and the padding."""
+    def num_nodes(self) -> int:
+        """n, fake nodes included."""
         return self.adjacency.shape[0]
 
+    num_rows = num_nodes
+
+    @property
+    def num_features(self) -> int:
+        """d."""
+        return self.features.shape[1]
+
     def mean_over_nodes(self, values: Float[Array, "n"]) -> Float[Array, ""]:
-        """The mean of one value per row, leaving padding out."""
+        """The mean of one value per row, over the rows that are nodes."""
         return jnp.mean(values, where=self.is_node)
+
+    def unlabelled(self) -> GraphArrays:
+        """The graph without its labels."""
+        return self.replace(labels=None)
+
+    def fixed(self) -> GraphArrays:
+        """The same graph for a training loop, with the work that all epochs share done once."""
+
+        def is_csr(part: Any) -> bool:
+            return isinstance(part, SparseMatrix)
+
+        features = jax.tree.map(
+            lambda part: with_transpose(part) if is_csr(part) else part, self.features, is_leaf=is_csr
+        )
+        return self.replace(features=features, adjacency=self.adjacency.fixed())
+
+    def require_features(self, method: str) -> None:
+        """Raises `SettingError` if the graph has no features for the named method to compare."""
+        if not self.has_features:
+            raise SettingError(
+                f"{method} judges by the nodes' features, and this graph has none; give `features`"
+            )
 
 
 GraphLike: TypeAlias = Graph | GraphArrays | jraph.GraphsTuple
 
 
-def to_arrays(
-    graph: GraphLike, *, padded: bool = False, devices: int = 1, trainable: bool = True
-) -> GraphArrays:
-    """Moves a graph to the device. A `GraphsTuple` is wrapped as it is, which also works under `jit`.
+def to_arrays(graph: GraphLike, *, devices: int = 1) -> GraphArrays:
+    """Moves a graph to the device. It works under `jit`, and lays a `Graph` out only once.
 
     Args:
-      graph: a `GraphsTuple` must list each edge in both directions and hold its features in `nodes`.
-      padded: add empty rows after the last node, so that similar graphs get equal shapes.
-      devices: split the operators by rows over this many devices.
-      trainable: store the transposes too. Only the speed of gradients depends on it.
+      graph: a `GraphsTuple` holds its features in `nodes`. Its edges become undirected and lose their
+        repeats and self-loops. If `edges` holds one number per edge, that is the edge's weight.
+      devices: split a `Graph`'s operators by rows over this many devices.
+
+    Returns:
+      The graph as models see it; `GraphArrays` are returned as they are.
+
+    Examples:
+      >>> from jgraphatk.graph import make_graph
+      >>> to_arrays(make_graph([(0, 1), (1, 2)])).adjacency.row_sums().tolist()
+      [1.0, 2.0, 1.0]
     """
     if isinstance(graph, GraphArrays):
         return graph
     if isinstance(graph, jraph.GraphsTuple):
-        return _wrap_graphs_tuple(graph)
-    size = graph.num_nodes
-    if padded:
-        size = graph.num_original_nodes + max(_SPARE_ROWS, graph.num_fake_nodes)
-        size += -size % devices
-    looped = _with_rows(graph.adjacency, (size, size)) + sp.eye_array(size, dtype=np.float32, format="csr")
-    looped.setdiag(0)
-    return GraphArrays(
-        features=sparse.from_scipy(
-            _with_rows(graph.features, (size, graph.num_features)), devices, transpose=trainable
-        ),
-        adjacency=SparseMatrix.from_scipy(looped, devices, transpose=trainable),
-        is_node=jax.device_put(np.arange(size) < graph.num_nodes),
-    )
+        return _from_graphs_tuple(graph)
+    if not isinstance(graph, Graph):
+        raise InputError(
+            f"a {type(graph).__name__} is no graph; convert it with one of graph's from_ functions"
+        )
+    return _once(graph, devices, lambda: _lay_out(graph, devices))
 
 
 def for_scoring(graph: GraphLike) -> GraphArrays:
-    """A graph on the device for forward passes: padded, and without the transposes that gradients use."""
-    return to_arrays(graph, padded=True, trainable=False)
+    """A graph on the device for forward passes.
 
+    Args:
+      graph: any graph; see `to_arrays`.
 
-def attach_edges(
-    graph: GraphArrays,
-    features: Float[Array, "m d"],
-    edges: Int[Array, "e 2"],
-    weights: Float[Array, "e"],
-) -> GraphArrays:
-    """Appends m nodes and weighted undirected edges, under `jit` and differentiably.
-
-    The new nodes have the ids from `graph.num_rows` up. An edge of weight 0 is absent but has a gradient.
+    Returns:
+      Its `GraphArrays` without labels or sides, so that all graphs of one size share a compilation.
     """
-    size = graph.num_rows + features.shape[0]
-    one_way = _loopless(edges[:, 0], edges[:, 1], weights, size)
-    return _grown(graph, features, (one_way, one_way.T), ((0, 0), (0, 0)))
+    return to_arrays(graph).replace(labels=None, sides=None)
 
 
-def attach_mask(graph: GraphArrays, features: Float[Array, "m d"], mask: Float[Array, "m n"]) -> GraphArrays:
-    """Appends m nodes, joining new node i to node j with the weight mask[i, j]."""
-    block, n = DenseMatrix(mask), graph.num_rows
-    return _grown(graph, features, (block, block.T), ((n, 0), (0, n)))
+def to_host(graph: GraphArrays, like: Graph | None = None) -> Graph:
+    """The `Graph` of the edges that weigh over ½. Ids, notes and splits are those of `like`, if given."""
 
+    def as_scipy(matrix: Operator) -> sp.csr_array:
+        rows, columns, values = jax.device_get(matrix.entries())
+        result = sp.csr_array((values, (rows, columns)), matrix.shape, np.float32)
+        result.eliminate_zeros()
+        return result
 
-def _grown(
-    graph: GraphArrays, features: Array, blocks: tuple[Operator, ...], corners: tuple[tuple[int, int], ...]
-) -> GraphArrays:
-    n, m = graph.num_rows, features.shape[0]
-    return GraphArrays(
-        features=BlockMatrix((graph.features, DenseMatrix(features)), ((0, 0), (n, 0))),
-        adjacency=BlockMatrix((graph.adjacency, _zero_diagonal(m), *blocks), ((0, 0), (n, n), *corners)),
-        is_node=jnp.pad(graph.is_node, (0, m), constant_values=True),
+    edges = np.stack(sp.triu(as_scipy(graph.adjacency) > 0.5, 1, "csr").nonzero(), 1).astype(np.int32)
+    labels = (
+        np.full(graph.num_nodes, UNLABELLED, np.int32) if graph.labels is None else np.asarray(graph.labels)
     )
+    if like is None:
+        return Graph(edges, as_scipy(graph.features), labels, sides=jax.device_get(graph.sides))
+    labels = np.concatenate([like.labels, labels[like.num_nodes :]])
+    fakes = graph.num_nodes - like.num_original_nodes
+    return like.replace(edges=edges, features=as_scipy(graph.features), labels=labels, num_fake_nodes=fakes)
 
 
-def _wrap_graphs_tuple(graph: jraph.GraphsTuple) -> GraphArrays:
-    nodes, senders, receivers = map(jnp.asarray, (graph.nodes, graph.senders, graph.receivers))
-    n = nodes.shape[0]
-    edges = _loopless(receivers, senders, jnp.ones(senders.shape), n)
-    adjacency = BlockMatrix((edges, _zero_diagonal(n)), ((0, 0), (0, 0)))
-    return GraphArrays(DenseMatrix(nodes.astype(jnp.float32)), adjacency, jnp.ones(n, bool))
+@jax.jit
+def all_sides(adjacency: Operator, sides: Bool[Array, "known"]) -> Bool[Array, "n"]:
+    """The sides of the first nodes, and for each later node the side opposite to its neighbours."""
+    signs = jnp.pad(jnp.where(sides, 1.0, -1.0), (0, adjacency.shape[0] - len(sides)))
+    return jnp.concatenate([sides, (adjacency @ signs[:, None])[len(sides) :, 0] < 0])
 
 
-def _zero_diagonal(size: int) -> EdgeList:
-    return EdgeList(jnp.arange(size), jnp.arange(size), jnp.zeros(size), (size, size))
+def _once(owner: Any, devices: int, work: Callable[[], Value]) -> Value:
+    """work(), kept for as long as its owner lives. The owner does not hold it, so it still pickles."""
+    if id(owner) not in _LAID_OUT:
+        _LAID_OUT[id(owner)] = {}
+        weakref.finalize(owner, _LAID_OUT.pop, id(owner), None)
+    kept, place = _LAID_OUT[id(owner)], (devices, jax.config.values["jax_default_device"])
+    if place not in kept:
+        with jax.core.eval_context():  # A caller's trace must not reach what outlives it.
+            kept[place] = work()
+    return kept[place]
 
 
-def _loopless(rows: Array, columns: Array, weights: Array, size: int) -> EdgeList:
-    # A self-loop moves off the diagonal with weight 0; there, `with_diagonal` would count it again.
-    loop = rows == columns
-    columns = jnp.where(loop, (columns + 1) % size, columns)
-    return EdgeList(rows, columns, jnp.where(loop, 0.0, weights), (size, size))
+def _lay_out(graph: Graph, devices: int) -> GraphArrays:
+    looped = graph.adjacency + sp.eye_array(graph.num_nodes, dtype=np.float32, format="csr")
+    looped.setdiag(0)
+    adjacency = SparseMatrix.from_scipy(looped, devices)
+    # The graphs of all splits share one matrix of features.
+    features = _once(graph.features, devices, lambda: sparse.from_scipy(graph.features, devices))
+    is_node, labels = jax.device_put((np.ones(graph.num_nodes, bool), graph.labels))
+    sides = None if graph.sides is None else all_sides(adjacency, graph.sides)
+    return GraphArrays(features, adjacency, is_node, labels, sides, graph.has_features)
 
 
-def _with_rows(matrix: sp.csr_array, shape: tuple[int, int]) -> sp.csr_array:
-    offsets = np.pad(matrix.indptr, (0, shape[0] - matrix.shape[0]), mode="edge")
-    return sp.csr_array((matrix.data, matrix.indices, offsets), shape)
+def _from_graphs_tuple(graph: jraph.GraphsTuple) -> GraphArrays:
+    if np.ndim(graph.nodes) != 2:
+        raise InputError("a GraphsTuple's nodes must be one matrix of features; without any, use from_jraph")
+    if graph.edges is not None and getattr(graph.edges, "shape", ()) not in (
+        (len(graph.senders),),
+        (len(graph.senders), 1),
+    ):
+        raise InputError(
+            "a GraphsTuple's `edges` must be one weight per edge; drop other features with _replace(edges=None)"
+        )
+    if not is_traced():
+        checked_edges(np.stack([graph.senders, graph.receivers], 1), len(graph.nodes))
+        if graph.edges is not None and not (
+            np.min(graph.edges, initial=0) >= 0 < np.max(graph.edges, initial=0) < np.inf
+        ):
+            raise InputError(
+                "edge weights must be finite, not negative and not all 0; drop them with _replace(edges=None)"
+            )
+    return _undirected(graph.nodes, graph.senders, graph.receivers, graph.edges)
+
+
+@jax.jit
+def _undirected(nodes: Array, senders: Array, receivers: Array, weights: Array | None) -> GraphArrays:
+    n, loops = len(nodes), jnp.arange(len(nodes))
+    weights = jnp.where(senders == receivers, 0.0, 1.0 if weights is None else weights.ravel())
+    rows, columns = (
+        jnp.concatenate([*ends, loops], dtype=jnp.int32)
+        for ends in ((senders, receivers), (receivers, senders))
+    )
+    values = jnp.concatenate([weights, weights, jnp.zeros(n)], dtype=jnp.float32)
+    rows, columns, values = jax.lax.sort((rows, columns, values), num_keys=3)
+    # Of an edge's copies, the last is the heaviest.
+    is_last = jnp.append((rows[1:] != rows[:-1]) | (columns[1:] != columns[:-1]), True)
+    adjacency = select(from_sorted(Entries(rows, columns, values), (n, n)), is_last, len(rows))
+    return GraphArrays(DenseMatrix(nodes.astype(jnp.float32)), with_transpose(adjacency), jnp.ones(n, bool))

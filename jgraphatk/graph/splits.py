@@ -2,46 +2,51 @@
 
 from __future__ import annotations
 
-import dataclasses
+from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Int, PRNGKeyArray
+from flax import struct
+from jaxtyping import Array, Int, PRNGKeyArray
+from numpy.typing import ArrayLike
 
 from jgraphatk.errors import InputError
+from jgraphatk.graph.arrays import GraphArrays, GraphLike, to_arrays, to_host
+from jgraphatk.graph.convert import from_jraph
 from jgraphatk.graph.graph import TEST, TRAIN, UNLABELLED, VAL, Graph, digest_of
 from jgraphatk.graph.injection import Injection, inject
 from jgraphatk.graph.pairs import NO_PAIRS, Pairs, count_possible_pairs, is_among, sample_pairs, unique_pairs
 from jgraphatk.keys import host_rng
+from jgraphatk.tracing import is_traced
 
 CALIBRATION_PAIRS = 10_000
 _SPARED_FOR_VALIDATION = 0.1  # Of a given training set, where the user's split has no validation set.
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class LinkSplit:
+class LinkSplit(struct.PyTreeNode):
     """Edges and non-edges for link prediction. All sets of non-edges are disjoint as unordered pairs.
 
     Attributes:
       train_graph: the graph over which messages pass, in training and at test.
-      train_negatives: one non-edge of `train_graph` per edge. It is drawn without a look at the held-out
-        edges, as avoiding them would leak them.
+      train_negatives: one non-edge of `train_graph` per edge, among which attackers choose. It is drawn
+        without a look at the held-out edges, as avoiding them would leak them.
       calibration_negatives: non-edges on which a threshold is set.
       flipped_pairs: pairs that are trained as links but carry no messages.
     """
 
-    train_graph: Graph
+    train_graph: Any  # A `Graph` as `split_links` makes it, and `GraphArrays` once on the device.
     train_negatives: Pairs
     val_edges: Pairs
     val_negatives: Pairs
     test_edges: Pairs
     test_negatives: Pairs
     calibration_negatives: Pairs
-    flipped_pairs: Pairs = dataclasses.field(default_factory=NO_PAIRS.copy)
+    flipped_pairs: Pairs = struct.field(default_factory=NO_PAIRS.copy)
 
-    @property
-    def train_positives(self) -> Pairs:
-        """The pairs that the loss pulls towards 1."""
-        return unique_pairs(np.concatenate([self.train_graph.edges, self.flipped_pairs]))
+    def on_device(self, devices: int = 1) -> LinkSplit:
+        """The split with `GraphArrays` as its graph, which can be an argument of a transformed function."""
+        return self.replace(train_graph=to_arrays(self.train_graph, devices=devices))
 
     @property
     def digest(self) -> str:
@@ -49,9 +54,8 @@ class LinkSplit:
         return digest_of(self.val_edges, self.val_negatives, self.test_edges, self.test_negatives)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class NodeSplit:
-    """Ids of labelled nodes for training, validation and test."""
+class NodeSplit(struct.PyTreeNode):
+    """Ids of labelled nodes for training, validation and test. It is a pytree."""
 
     train: Int[np.ndarray, "train"]
     val: Int[np.ndarray, "val"]
@@ -63,12 +67,28 @@ class NodeSplit:
         return digest_of(self.train, self.val, self.test)
 
 
-def split_links(key: PRNGKeyArray, graph: Graph, val: float = 0.05, test: float = 0.10) -> LinkSplit:
-    """Holds out ⌊val·e⌋ and ⌊test·e⌋ random edges, each with as many true non-edges.
+def split_links(key: PRNGKeyArray, graph: GraphLike, val: float = 0.05, test: float = 0.10) -> LinkSplit:
+    """Holds out ⌊val·e⌋ and ⌊test·e⌋ random edges, each with as many true non-edges. It runs on the host.
 
     A graph that carries its user's split holds out those edges instead. The training graph does not carry
     it on, so nothing that reads the training graph can learn of them.
+
+    Args:
+      key: decides the split.
+      graph: the whole graph.
+      val: the share of the edges that decides when training stops.
+      test: the share of the edges on which models are scored.
+
+    Returns:
+      The training graph and the sets of pairs.
+
+    Examples:
+      >>> from jgraphatk import data
+      >>> graph = data.load("synthetic:200")
+      >>> len(split_links(jax.random.key(0), graph).test_edges) == len(graph.edges) // 10
+      True
     """
+    graph = _on_host(graph)
     rng = host_rng(key)
     if graph.held_out_edges is None:
         parts = _parts(rng, len(graph.edges), (val, test), "edges")
@@ -95,14 +115,30 @@ def make_link_split(
     return LinkSplit(train_graph, pool, val_edges, val_negatives, test_edges, test_negatives, calibration)
 
 
-def split_nodes(key: PRNGKeyArray, graph: Graph, train: float = 0.1, val: float = 0.1) -> NodeSplit:
-    """Divides the labelled nodes at random; those left after training and validation are the test set.
+def split_nodes(
+    key: PRNGKeyArray,
+    graph: GraphLike,
+    train: float = 0.1,
+    val: float = 0.1,
+    *,
+    labels: ArrayLike | None = None,
+) -> NodeSplit:
+    """Divides the labelled nodes at random, on the host. A graph that carries its user's split returns that.
 
-    A graph that carries its user's split returns that instead.
+    Args:
+      key: decides the split.
+      graph: the graph.
+      train: the share of the labelled nodes that models train on.
+      val: the share that decides when training stops. The nodes that are left are the test set.
+      labels: a class per node, or −1, for a `GraphsTuple`, which holds none.
+
+    Returns:
+      The three sets, each as sorted row numbers.
     """
+    graph = _on_host(graph, labels)
     labelled = np.flatnonzero(graph.labels != UNLABELLED).astype(np.int32)
     if len(np.unique(graph.labels[labelled])) < 2:
-        raise InputError("node classification needs labels of at least two classes; give them with --labels")
+        raise InputError("node classification needs labels of at least two classes; give them as `labels`")
     if (given := graph.node_parts) is not None:
         own = [np.flatnonzero(given == part).astype(np.int32) for part in (TRAIN, VAL, TEST)]
         return NodeSplit(*_completed(host_rng(key), own[0], own[1], own[2], "nodes"), own[2])
@@ -111,16 +147,48 @@ def split_nodes(key: PRNGKeyArray, graph: Graph, train: float = 0.1, val: float 
 
 
 def poison_links(split: LinkSplit, injection: Injection) -> LinkSplit:
-    """The split with the new nodes in its training graph and the flipped pairs among its positives."""
-    flipped = np.concatenate([split.flipped_pairs, injection.planted_pairs()])
-    return dataclasses.replace(split, train_graph=inject(split.train_graph, injection), flipped_pairs=flipped)
+    """Poisons the training data of a link predictor.
+
+    Args:
+      split: the clean split, on the host or on the device.
+      injection: a backdoor's poison.
+
+    Returns:
+      The split with the new nodes in its training graph and the flipped pairs among its positives.
+    """
+    planted = [] if injection.flipped_pairs is None else [injection.flipped_pairs]
+    flipped = _joined(split.flipped_pairs, *planted)
+    return split.replace(train_graph=inject(split.train_graph, injection), flipped_pairs=flipped)
 
 
-def poison_nodes(graph: Graph, split: NodeSplit, injection: Injection) -> tuple[Graph, NodeSplit]:
-    """The injected graph, and the split with the new nodes in its training set if they carry labels."""
-    joining = np.arange(0 if injection.labels is None else injection.num_nodes, dtype=np.int32)
-    train = np.concatenate([split.train, graph.num_nodes + joining])
-    return inject(graph, injection), dataclasses.replace(split, train=train)
+def poison_nodes(graph: GraphLike, split: NodeSplit, injection: Injection) -> tuple[Any, NodeSplit]:
+    """Poisons the training data of a classifier.
+
+    Args:
+      graph: the clean graph.
+      split: its split.
+      injection: the new nodes, which may carry labels.
+
+    Returns:
+      What `inject` makes of the graph, and the split with any labelled new nodes in its training set.
+    """
+    poisoned = inject(graph, injection)
+    first = poisoned.num_nodes - (0 if injection.labels is None else injection.num_nodes)
+    return poisoned, split.replace(
+        train=_joined(split.train, np.arange(first, poisoned.num_nodes, dtype=np.int32))
+    )
+
+
+def _joined(*parts: Array | np.ndarray) -> Any:
+    return jnp.concatenate(parts) if is_traced() else np.concatenate(jax.device_get(parts))
+
+
+def _on_host(graph: GraphLike, labels: ArrayLike | None = None) -> Graph:
+    if not isinstance(graph, Graph | GraphArrays):
+        return from_jraph(graph, labels)
+    if labels is not None:
+        raise InputError("`labels` is for a GraphsTuple; this graph holds its own")
+    return graph if isinstance(graph, Graph) else to_host(graph)
 
 
 def _completed(
@@ -137,6 +205,8 @@ def _completed(
 
 def _parts(rng: np.random.Generator, total: int, shares: tuple[float, float], unit: str) -> list[np.ndarray]:
     """Sorted positions for each share, and for the rest."""
+    if not (min(shares) >= 0 < max(shares) and sum(shares) < 1):
+        raise InputError(f"the shares {shares} of a split must be fractions that leave something over")
     counts = [int(share * total + 1e-9) for share in shares]
     if any(share and not count for share, count in zip(shares, counts, strict=True)) or sum(counts) >= total:
         least = int(np.ceil(1 / min(share for share in shares if share)))

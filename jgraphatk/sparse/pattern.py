@@ -8,8 +8,6 @@ from flax import struct
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Int
 
-from jgraphatk.sparse.kernels import gather
-
 
 class Pattern(struct.PyTreeNode):
     """Where a matrix's entries lie. Each device holds an equal run of rows in an equal number of slots."""
@@ -28,10 +26,12 @@ class Pattern(struct.PyTreeNode):
         offsets = self.offsets + jnp.arange(devices)[:, None] * (self.rows.shape[0] // devices)
         return offsets[:, :-1].ravel(), offsets[:, 1:].ravel()
 
-    def contains(self, rows: Int[Array, "pairs"], columns: Int[Array, "pairs"]) -> Bool[Array, "pairs"]:
-        """Whether each (row, column) is stored, by binary search within its row."""
+    def find(
+        self, rows: Int[Array, "pairs"], columns: Int[Array, "pairs"]
+    ) -> tuple[Int[Array, "pairs"], Bool[Array, "pairs"]]:
+        """A slot for each (row, column), and whether it is stored there, by binary search within its row."""
         starts, stops = self.row_slots()
-        start, stop = gather(starts, rows), gather(stops, rows)
+        start, stop = (ends.at[rows].get(mode="fill", fill_value=0) for ends in (starts, stops))
 
         def column_at(slot: Array) -> Array:
             return self.columns.at[slot].get(mode="clip", wrap_negative_indices=False)
@@ -52,4 +52,4 @@ class Pattern(struct.PyTreeNode):
             return jax.lax.fori_loop(0, steps, lambda _, state: halve(state), first, unroll=True)[0]
 
         slot = jax.lax.platform_dependent(cpu=while_needed, default=unrolled)
-        return (start < stop) & (column_at(slot) == columns)
+        return slot.clip(max=len(self.columns) - 1), (start < stop) & (column_at(slot) == columns)

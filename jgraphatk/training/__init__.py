@@ -1,6 +1,20 @@
-"""One compiled training loop, and the link and node objectives that run in it."""
+"""Trainers, the one loop that drives them, and the link and node objectives."""
 
-from jgraphatk.training.links import LinkPredictor, fit_links
-from jgraphatk.training.nodes import Classifier, fit_nodes
+from jgraphatk.training.link_pairs import link_data
+from jgraphatk.training.links import LinkObjective, LinkPredictor, fit_links
+from jgraphatk.training.loop import fit
+from jgraphatk.training.nodes import Classifier, NodeObjective, fit_nodes, node_data
+from jgraphatk.training.trainer import Trainer
 
-__all__ = ["Classifier", "LinkPredictor", "fit_links", "fit_nodes"]
+__all__ = [
+    "Classifier",
+    "LinkObjective",
+    "LinkPredictor",
+    "NodeObjective",
+    "Trainer",
+    "fit",
+    "fit_links",
+    "fit_nodes",
+    "link_data",
+    "node_data",
+]

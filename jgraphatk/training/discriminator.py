@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from jgraphatk.graph import GraphArrays
 from jgraphatk.models.noise import normal_noise
-from jgraphatk.training.loop import descend
+from jgraphatk.training.trainer import descend
 
 STEPS_PER_EPOCH = 5
 # At ten times this rate the discriminator wins within 50 epochs, and ARGA then accepts most non-edges.

@@ -3,76 +3,104 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from flax import struct
-from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jgraphatk.errors import InputError
 from jgraphatk.graph import GraphArrays, GraphLike, LinkSplit, for_scoring
-from jgraphatk.graph.pairs import Pairs
+from jgraphatk.graph.making import checked_edges
+from jgraphatk.keys import stream
 from jgraphatk.models import Autoencoder
 from jgraphatk.settings import LINK_SCHEDULE, Schedule
-from jgraphatk.sparse import Operator
+from jgraphatk.sparse import EdgeList, Operator
+from jgraphatk.tracing import is_traced
 from jgraphatk.training.discriminator import WARMUP_EPOCHS, Discriminator, generator_loss
-from jgraphatk.training.link_data import LinkData, link_data, padded_pairs
-from jgraphatk.training.loop import State, Variables, apply_training, descend, fit, init_variables
+from jgraphatk.training.link_pairs import LinkData, link_data
+from jgraphatk.training.loop import Losses, fit
+from jgraphatk.training.trainer import State, Trainer, Variables, adam, apply_training, init_variables
 
 
 class LinkPredictor(struct.PyTreeNode):
-    """A trained autoencoder. It is a pytree, so compiled functions can take it as an argument."""
+    """A trained autoencoder. It is a pytree, and its methods are differentiable.
+
+    Attributes:
+      model: the autoencoder.
+      variables: its weights.
+      epochs: how many it trained.
+      losses: their trace.
+      finite: False if its training diverged under a transformation, where nothing can be raised.
+    """
 
     model: Autoencoder = struct.field(pytree_node=False)
     variables: Variables
-    epochs: int = 0
+    epochs: Int[Array, ""] | int = 0
+    losses: Losses | None = None
+    finite: Bool[Array, ""] | bool = True
 
-    @jax.jit
-    def encode(self, graph: GraphArrays) -> Float[Array, "n width"]:
-        """The embeddings of a graph on the device, differentiably."""
-        return jnp.asarray(self.model.apply(self.variables, graph, method="encode"))
+    def embed(self, graph: GraphLike) -> Float[Array, "n width"]:
+        """An embedding for each node of any graph."""
+        return _embed(self.model, self.variables, for_scoring(graph))
 
-    @jax.jit
-    def decode(self, embeddings: Float[Array, "n width"], pairs: Operator) -> Float[Array, "slots"]:
-        """The logits of the stored entries of `pairs`, differentiably."""
-        return jnp.asarray(self.model.apply(self.variables, embeddings, embeddings, pairs, method="decode"))
-
-    def embed(self, graph: GraphLike) -> Float[np.ndarray, "n width"]:
-        """The embeddings of any graph, on the host."""
+    def score(self, graph: GraphLike, pairs: Int[Array, "pairs 2"]) -> Float[Array, "pairs"]:
+        """The logit of a link for each pair of nodes of any graph."""
         arrays = for_scoring(graph)
-        return np.asarray(self.encode(arrays))[np.asarray(arrays.is_node)]
+        return _score(
+            self.model,
+            self.variables,
+            arrays,
+            pairs if is_traced() else checked_edges(pairs, arrays.num_nodes),
+        )
 
-    def score(self, graph: GraphLike, pairs: Pairs) -> Float[np.ndarray, "pairs"]:
-        """The logit of a link for each pair, on the host."""
-        arrays, pairs = for_scoring(graph), np.asarray(pairs)
-        if ((pairs < 0) | (pairs >= np.asarray(arrays.is_node).sum())).any():
-            raise InputError("a pair names a node that the graph does not have")
-        listed = padded_pairs(pairs, np.ones(len(pairs), np.float32), arrays.num_rows)
-        return np.asarray(self.decode(self.encode(arrays), listed))[: len(pairs)]
+
+_embed = jax.jit(
+    lambda model, variables, graph: model.apply(variables, graph, method="encode"), static_argnums=0
+)
+
+
+@functools.partial(jax.jit, static_argnames="model")
+def _score(model: Autoencoder, variables: Variables, graph: GraphArrays, pairs: Array) -> Array:
+    return jnp.asarray(model.apply(variables, graph, EdgeList.of_pairs(pairs, graph.num_nodes)))
 
 
 def link_loss(
     positive: Float[Array, "p"],
-    is_positive: Bool[Array, "p"],
+    positive_weights: Float[Array, "p"],
     negative: Float[Array, "q"],
-    is_negative: Bool[Array, "q"],
+    negative_weights: Float[Array, "q"],
 ) -> Float[Array, ""]:
-    """−mean log σ(positive) − mean log(1 − σ(negative)), on logits, over the slots that are marked."""
+    """−mean log σ(positive) − mean log(1 − σ(negative)), on logits, as weighted means."""
 
-    def mean(losses: Array, marked: Array) -> Array:
-        return jnp.where(marked, losses, 0).sum() / jnp.maximum(marked.sum(), 1)
+    def mean(losses: Array, weights: Array) -> Array:
+        return (weights * losses).sum() / jnp.maximum(weights.sum(), 1)
 
-    return mean(jax.nn.softplus(-positive), is_positive) + mean(jax.nn.softplus(negative), is_negative)
+    return mean(jax.nn.softplus(-positive), positive_weights) + mean(
+        jax.nn.softplus(negative), negative_weights
+    )
+
+
+class LinkState(NamedTuple):
+    """A link objective's own state."""
+
+    negatives_key: PRNGKeyArray  # Of the one set that training keeps, unless its negatives are fresh.
+    discriminator: Discriminator | None = None
 
 
 @dataclasses.dataclass(frozen=True)
 class LinkObjective:
-    """Reconstruction, plus the model's own penalties, plus the adversarial term if it has one."""
+    """Reconstruction, plus the model's own penalties, plus the adversarial term if it has one.
+
+    Attributes:
+      model: the autoencoder.
+      fresh_negatives: draw new negatives in each epoch, rather than one set for all.
+    """
 
     model: Autoencoder
-    learning_rate: float = LINK_SCHEDULE.learning_rate
     fresh_negatives: bool = True
 
     @property
@@ -81,41 +109,40 @@ class LinkObjective:
 
     def init(self, key: PRNGKeyArray, data: LinkData) -> State:
         model_key, discriminator_key = jax.random.split(key)
-        variables = init_variables(self.model, model_key, data.graph, data.val_pairs)
-        state = State(variables, optax.adam(self.learning_rate).init(variables["params"]))
-        if not self.model.adversarial:
-            return state
-        embeddings = LinkPredictor(self.model, variables).encode(data.graph)
-        return state._replace(extra=Discriminator.init(discriminator_key, embeddings))
-
-    def loss(self, params: PyTree, key: PRNGKeyArray, state: State, data: LinkData) -> tuple[Array, State]:
-        """The training loss at `params`, and the state with all but the optimiser's work done."""
-        noise_key, shift_key, prior_key = jax.random.split(key, 3)
-        variables = state.variables | {"params": params}
-        embeddings, penalty, updated = apply_training(self.model, variables, noise_key, data.graph, "encode")
-        discriminator = state.extra
+        variables, discriminator = init_variables(self.model, model_key, data.graph, data.val_pairs), None
         if self.model.adversarial:
-            discriminator = discriminator.trained(prior_key, embeddings, data.graph)
-            penalty += generator_loss(discriminator.variables, embeddings, data.graph)
+            discriminator = Discriminator.init(discriminator_key, _embed(self.model, variables, data.graph))
+        return State(variables, extra=LinkState(stream(key, "negatives"), discriminator))
 
-        def decode(right: Array, pairs: Operator) -> Array:
-            return jnp.asarray(self.model.apply(variables, embeddings, right, pairs, method="decode"))
+    def loss(self, key: PRNGKeyArray, state: State, data: LinkData) -> tuple[Array, State]:
+        noise_key, negatives_key, prior_key = jax.random.split(key, 3)
+        embeddings, penalty, variables = apply_training(
+            self.model, state.variables, noise_key, data.graph, "encode"
+        )
+        extra = state.extra
+        if self.model.adversarial:
+            extra = extra._replace(
+                discriminator=extra.discriminator.trained(prior_key, embeddings, data.graph)
+            )
+            penalty += generator_loss(extra.discriminator.variables, embeddings, data.graph)
 
-        shift = jax.random.randint(shift_key, (), 0, data.negatives.pairs.shape[1]) * self.fresh_negatives
-        seated, is_negative = data.negatives.rotated(shift, embeddings, data.positives)
-        positive, negative = decode(embeddings, data.positives), decode(seated, data.negatives.pairs)
-        reconstruction = link_loss(positive, data.positives.values > 0, negative, is_negative)
-        return reconstruction + penalty, State(variables | updated, state.optimizer, discriminator)
+        def decode(pairs: Operator, *nodes: Array | None) -> tuple[Array, Array]:
+            ends = (embeddings if part is None else embeddings[part] for part in nodes)
+            return jnp.asarray(
+                self.model.apply(variables, *ends, pairs, method="decode")
+            ), pairs.entries().values
 
-    def step(self, key: PRNGKeyArray, state: State, data: LinkData) -> tuple[State, Array]:
-        params = state.variables["params"]
-        (loss, state), grads = jax.value_and_grad(self.loss, has_aux=True)(params, key, state, data)
-        params, optimizer = descend(optax.adam(self.learning_rate), params, state.optimizer, grads)
-        return State(state.variables | {"params": params}, optimizer, state.extra), loss
+        negatives = data.negatives(negatives_key if self.fresh_negatives else extra.negatives_key)
+        loss = link_loss(
+            *decode(data.positives, None, None), *decode(negatives.pairs, negatives.left, negatives.right)
+        )
+        return loss + penalty, state._replace(variables=variables, extra=extra)
 
     def validate(self, variables: Variables, data: LinkData) -> Array:
-        logits = jnp.asarray(self.model.apply(variables, data.graph, data.val_pairs))
-        signs = data.val_pairs.values
+        logits, signs = (
+            jnp.asarray(self.model.apply(variables, data.graph, data.val_pairs)),
+            data.val_pairs.values,
+        )
         return link_loss(logits, signs > 0, logits, signs < 0)
 
 
@@ -126,14 +153,39 @@ def fit_links(
     schedule: Schedule = LINK_SCHEDULE,
     *,
     fresh_negatives: bool = True,
+    optimizer: optax.GradientTransformation | None = None,
 ) -> LinkPredictor:
-    """Trains an autoencoder on a split. The validation pairs decide only when to stop.
+    """Trains a link predictor on `link_loss` of the training edges and about as many random non-edges.
 
-    Adam minimises `link_loss` of the training edges and as many non-edges, plus the model's own terms.
+    It works under `jit` and `vmap`, and can be differentiated through. Non-edges are drawn among all nodes
+    of the training graph, so training cannot tell an injected node from a real one.
 
     Args:
-      fresh_negatives: draw new non-edges each epoch, rather than keep `split.train_negatives`.
+      key: decides the first weights, the negatives and any noise.
+      model: an autoencoder, such as `models.gae()`.
+      split: its validation pairs decide only when to stop. As an argument of a transformed function, pass
+        `split.on_device()`.
+      schedule: how long to train, and Adam's step size.
+      fresh_negatives: draw new non-edges in each epoch, rather than one set for all.
+      optimizer: any optax optimiser, in place of Adam.
+
+    Returns:
+      The predictor with the best weights, and the trace of its losses.
+
+    Examples:
+      >>> from jgraphatk import data, graph as jg, models
+      >>> split = jg.split_links(jax.random.key(0), data.load("synthetic:200"))
+      >>> trained = fit_links(jax.random.key(1), models.gae(), split)
+      >>> edges = trained.score(split.train_graph, split.test_edges)
+      >>> bool(edges.mean() > trained.score(split.train_graph, split.test_negatives).mean())
+      True
     """
-    objective = LinkObjective(model, schedule.learning_rate, fresh_negatives)
-    result = fit(key, objective, link_data(key, split, devices=schedule.devices), schedule)
-    return LinkPredictor(model, result.variables, result.epochs)
+    if not isinstance(model, Autoencoder):
+        raise InputError(
+            "a link predictor is an autoencoder; make one of an encoder with models.gae(encoder)"
+        )
+    if schedule.patience and not len(split.val_edges):
+        raise InputError("early stopping needs validation edges; hold some out, or set `patience` to 0")
+    trainer = Trainer(LinkObjective(model, fresh_negatives), optimizer or adam(schedule.learning_rate))
+    result = fit(key, trainer, link_data(split, schedule.devices), schedule)
+    return LinkPredictor(model, result.variables, result.epochs, result.losses, result.finite)

@@ -1,151 +1,160 @@
-"""The one training loop: every epoch inside one compiled `while_loop`, with early stopping."""
+"""The one driver of trainers: every epoch inside one compiled loop, with early stopping."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jgraphatk.errors import DivergedError
-from jgraphatk.graph import GraphArrays
 from jgraphatk.keys import bulk_key
 from jgraphatk.settings import Schedule
-from jgraphatk.settings.compiler import LOOP_OPTIONS
+from jgraphatk.tracing import is_traced, jit_loop
+from jgraphatk.training.trainer import State, Trainer, Variables
 
-Variables = dict[str, PyTree]  # Flax collections: "params", and any that a model updates itself.
-
-
-class State(NamedTuple):
-    """What changes from one epoch to the next."""
-
-    variables: Variables
-    optimizer: optax.OptState
-    extra: PyTree = None  # An objective's own state, such as a discriminator.
+_LEAST_TRACE = 2**13  # Schedules up to this many epochs share a compilation.
 
 
-class Objective(Protocol):
-    """A task for the loop. It must be hashable: equal objectives share a compilation."""
+class Losses(NamedTuple):
+    """The trace of a training: each epoch's losses before its update, and NaN for epochs that never ran."""
 
-    @property
-    def warmup(self) -> int:
-        """Epochs whose validation loss is ignored."""
-
-    def init(self, key: PRNGKeyArray, data: Any) -> State:
-        """The state before training."""
-
-    def step(self, key: PRNGKeyArray, state: State, data: Any) -> tuple[State, Float[Array, ""]]:
-        """One epoch: the next state and the training loss."""
-
-    def validate(self, variables: Variables, data: Any) -> Float[Array, ""]:
-        """The validation loss."""
+    train: Float[Array, "max_epochs"]
+    val: Float[Array, "max_epochs"]
 
 
 class Fit(NamedTuple):
-    """The result of training."""
+    """The result of training.
+
+    Attributes:
+      variables: those of the lowest validation loss or, without early stopping, the last.
+      epochs: how many ran.
+      losses: their trace.
+      finite: False if a loss was not finite. Only a traced call returns that; a plain one raises.
+      state: the last one, from which training can go on.
+    """
 
     variables: Variables
-    epochs: int
-    best_epoch: int
+    epochs: Int[Array, ""] | int
+    losses: Losses
+    finite: Bool[Array, ""] | bool
+    state: State
 
 
-def fit(key: PRNGKeyArray, objective: Objective, data: PyTree, schedule: Schedule) -> Fit:
+def fit(
+    key: PRNGKeyArray, trainer: Trainer, data: PyTree, schedule: Schedule, state: State | None = None
+) -> Fit:
     """Trains until the validation loss has not fallen for `patience` epochs, and restores the best weights.
 
-    `data` is whatever the objective reads, with the `GraphArrays` as its field `graph`.
+    It works under `jit` and `vmap`, and can be differentiated through.
+
+    Args:
+      key: decides the first weights, and each epoch's noise.
+      trainer: the objective and the optimiser. The schedule's learning rate is not read.
+      data: what the objective reads, with the `GraphArrays` as its field `graph`.
+      schedule: when to stop.
+      state: where to go on from, in place of new weights.
+
+    Returns:
+      The weights and the trace of the losses.
 
     Raises:
-      DivergedError: a loss was not finite.
+      DivergedError: a loss was not finite, in a plain call.
     """
-    end = _run(key, objective, data, schedule.max_epochs, schedule.patience)
-    epochs, best_epoch = int(end.epoch), int(end.best_epoch)
-    if not end.finite:
+    most, patience = schedule.max_epochs, schedule.patience
+    if is_traced():
+        return _run(key, trainer, data, state, most, patience, length=most, stops_early=patience > 0)
+    result = _run(key, trainer, data, state, most, patience, length=max(_LEAST_TRACE, most), stops_early=True)
+    epochs, losses, finite = jax.device_get((result.epochs, result.losses, result.finite))
+    if not finite:
         raise DivergedError(
-            f"the loss is not finite at epoch {epochs}; lower --learning_rate or scale the features"
+            f"the loss is not finite at epoch {epochs}; lower `learning_rate` or scale the features"
         )
-    # The last update is never validated. It is kept if the loss was still falling.
-    if not schedule.patience or best_epoch == schedule.max_epochs - 1:
-        return Fit(end.state.variables, epochs, epochs)
-    return Fit(end.best, epochs, best_epoch)
-
-
-def init_key(key: PRNGKeyArray) -> PRNGKeyArray:
-    """The key of a run's first weights."""
-    return jax.random.split(bulk_key(key))[0]
-
-
-def epoch_key(key: PRNGKeyArray, epoch: Array) -> PRNGKeyArray:
-    """The key of one of a run's epochs."""
-    return jax.random.fold_in(jax.random.split(bulk_key(key))[1], epoch)
-
-
-def with_fixed_graph(data: PyTree) -> PyTree:
-    """An objective's data with the work that all epochs share done; see `Operator.fixed`."""
-    return data.replace(graph=data.graph.replace(adjacency=data.graph.adjacency.fixed()))
-
-
-def apply_training(
-    model: nn.Module, variables: Variables, key: PRNGKeyArray, graph: GraphArrays, method: str = "__call__"
-) -> tuple[Array, Float[Array, ""], Variables]:
-    """Runs a model in training mode: its outputs, its sown penalties' sum, and its updated collections."""
-    mutable = ["losses", *(name for name in variables if name != "params")]
-    outputs, updated = model.apply(
-        variables, graph, True, rngs={"dropout": key}, mutable=mutable, method=method
-    )
-    penalty = sum(jax.tree.leaves(updated.get("losses")), jnp.zeros(()))
-    return outputs, penalty, _without_losses(updated)
-
-
-def init_variables(model: nn.Module, key: PRNGKeyArray, *inputs: Any) -> Variables:
-    """A model's first variables, without what it sowed."""
-    return _without_losses(model.init(key, *inputs))
-
-
-def descend(
-    optimizer: optax.GradientTransformation, params: PyTree, state: optax.OptState, grads: PyTree
-) -> tuple[PyTree, optax.OptState]:
-    """One step of an optimiser."""
-    updates, state = optimizer.update(grads, state, params)
-    return optax.apply_updates(params, updates), state
-
-
-def _without_losses(collections: Mapping[str, PyTree]) -> Variables:
-    return {name: tree for name, tree in collections.items() if name != "losses"}
+    return result._replace(epochs=int(epochs), losses=Losses(*np.stack(losses)[:, :most]), finite=True)
 
 
 class _Carry(NamedTuple):
     state: State
     epoch: Array
+    losses: Losses
+    finite: Array
     best: Variables
     best_epoch: Array
     best_loss: Array
-    finite: Array
 
 
-@functools.partial(jax.jit, static_argnames="objective", compiler_options=LOOP_OPTIONS)
-def _run(key: PRNGKeyArray, objective: Objective, data: PyTree, max_epochs: int, patience: int) -> _Carry:
-    data = with_fixed_graph(data)
+class _Inputs(NamedTuple):
+    key: PRNGKeyArray
+    data: PyTree
+    max_epochs: Array
+    patience: Array
 
-    def unfinished(carry: _Carry) -> Array:
-        patient = (patience == 0) | (carry.epoch - carry.best_epoch <= patience)
-        return (carry.epoch < max_epochs) & patient & carry.finite
 
-    def epoch(carry: _Carry) -> _Carry:
+def _train(
+    key: PRNGKeyArray,
+    trainer: Trainer,
+    data: PyTree,
+    state: State | None,
+    max_epochs: Array,
+    patience: Array,
+    length: int,
+    stops_early: bool,
+) -> Fit:
+    def unfinished(inputs: _Inputs, carry: _Carry) -> Array:
+        patient = (inputs.patience == 0) | (carry.epoch - carry.best_epoch <= inputs.patience)
+        return (carry.epoch < inputs.max_epochs) & patient & carry.finite
+
+    def epoch(inputs: _Inputs, carry: _Carry) -> _Carry:
         # Validating the weights before their update lets XLA share the forward pass with the step.
         variables = carry.state.variables
-        val_loss = objective.validate(variables, data)
-        state, loss = objective.step(epoch_key(key, carry.epoch), carry.state, data)
-        better = (val_loss < carry.best_loss) | (carry.epoch <= objective.warmup)
-        best, best_epoch, best_loss = optax.tree.where(
+        val_loss = trainer.objective.validate(variables, inputs.data)
+        state, loss = trainer.step(jax.random.fold_in(inputs.key, carry.epoch), carry.state, inputs.data)
+        better = (val_loss < carry.best_loss) | (carry.epoch <= trainer.objective.warmup)
+        best = optax.tree.where(
             better, (variables, carry.epoch, val_loss), (carry.best, carry.best_epoch, carry.best_loss)
         )
-        return _Carry(state, carry.epoch + 1, best, best_epoch, best_loss, jnp.isfinite(loss + val_loss))
+        losses = jax.tree.map(
+            lambda trace, new: trace.at[carry.epoch].set(new), carry.losses, Losses(loss, val_loss)
+        )
+        return _Carry(state, carry.epoch + 1, losses, carry.finite & jnp.isfinite(loss + val_loss), *best)
 
-    state, zero = objective.init(init_key(key), data), jnp.int32(0)
-    start = _Carry(state, zero, state.variables, zero, jnp.float32(jnp.inf), jnp.bool(True))
-    return jax.lax.while_loop(unfinished, epoch, start)
+    def scanned(inputs: _Inputs, start: _Carry) -> _Carry:
+        def step(_: Array, carry: _Carry) -> _Carry:
+            return jax.lax.cond(unfinished(inputs, carry), epoch, lambda _, carry: carry, inputs, carry)
+
+        return jax.lax.fori_loop(
+            0, length, step if stops_early else lambda _, carry: epoch(inputs, carry), start
+        )
+
+    @jax.custom_jvp
+    def stopping(inputs: _Inputs, start: _Carry) -> _Carry:
+        return jax.lax.while_loop(
+            lambda carry: unfinished(inputs, carry), lambda carry: epoch(inputs, carry), start
+        )
+
+    # Reverse mode cannot run back through a loop of unknown length.
+    stopping.defjvp(lambda primals, tangents: jax.jvp(scanned, primals, tangents))
+
+    init_key, epoch_key = jax.random.split(bulk_key(key))
+    data = data.replace(graph=data.graph.fixed())
+    state = trainer.init(init_key, data) if state is None else state
+    zero, blank = jnp.int32(0), jnp.full(length, jnp.nan)
+    start = _Carry(
+        state, zero, Losses(blank, blank), jnp.bool(True), state.variables, zero, jnp.float32(jnp.inf)
+    )
+    end = (stopping if stops_early else scanned)(_Inputs(epoch_key, data, max_epochs, patience), start)
+    # The last update is never validated. It is kept if the loss was still falling.
+    keeps_last = (patience == 0) | (end.best_epoch == max_epochs - 1)
+    return Fit(
+        optax.tree.where(keeps_last, end.state.variables, end.best),
+        end.epoch,
+        end.losses,
+        end.finite,
+        end.state,
+    )
+
+
+_run = jit_loop(_train, static_argnames=("trainer", "length", "stops_early"))

@@ -10,45 +10,55 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import struct
-from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jgraphatk.errors import InputError
-from jgraphatk.graph import UNLABELLED, Graph, GraphArrays, GraphLike, NodeSplit, for_scoring, to_arrays
+from jgraphatk.errors import InputError, SettingError
+from jgraphatk.graph import UNLABELLED, GraphArrays, GraphLike, NodeSplit, for_scoring, to_arrays
 from jgraphatk.settings import NODE_SCHEDULE, Schedule
-from jgraphatk.sparse import capacity
-from jgraphatk.training.loop import State, Variables, apply_training, descend, fit, init_variables
+from jgraphatk.tracing import is_traced
+from jgraphatk.training.loop import Losses, fit
+from jgraphatk.training.trainer import State, Trainer, Variables, adam, apply_training, init_variables
 
 WEIGHT_DECAY = 5e-4
 
 
 class Classifier(struct.PyTreeNode):
-    """A trained network: a differentiable function from a graph to logits, and a pytree."""
+    """A trained network: a differentiable function from a graph to logits, and a pytree.
+
+    Attributes:
+      model: the network.
+      variables: its weights.
+      epochs: how many it trained.
+      losses: their trace.
+      finite: False if its training diverged under a transformation, where nothing can be raised.
+    """
 
     model: nn.Module = struct.field(pytree_node=False)
     variables: Variables
-    epochs: int = 0
+    epochs: Int[Array, ""] | int = 0
+    losses: Losses | None = None
+    finite: Bool[Array, ""] | bool = True
 
-    @jax.jit
-    def __call__(self, graph: GraphArrays) -> Float[Array, "n classes"]:
-        """The logits of a graph on the device, differentiably."""
-        return jnp.asarray(self.model.apply(self.variables, graph, False))
+    def logits(self, graph: GraphLike) -> Float[Array, "n classes"]:
+        """A row of class logits for each node of any graph."""
+        return _logits(self.model, self.variables, for_scoring(graph))
 
-    def logits(self, graph: GraphLike) -> Float[np.ndarray, "n classes"]:
-        """The logits for any graph, on the host."""
-        arrays = for_scoring(graph)
-        return np.asarray(self(arrays))[np.asarray(arrays.is_node)]
+    __call__ = logits
+
+
+_logits = jax.jit(lambda model, variables, graph: model.apply(variables, graph, False), static_argnums=0)
 
 
 class Labelled(struct.PyTreeNode):
-    """Some nodes and their classes. Unused slots have the class −1."""
+    """Some nodes and their classes."""
 
-    nodes: Int[Array, "slots"]
-    labels: Int[Array, "slots"]
+    nodes: Int[Array, "count"]
+    labels: Int[Array, "count"]
 
     def cross_entropy(self, logits: Float[Array, "n classes"]) -> Float[Array, ""]:
-        """The mean of −log softmax(logits)[label] over these nodes."""
+        """The mean of −log softmax(logits)[label] over these nodes; NaN if a label has no logit."""
         wanted = jax.nn.one_hot(self.labels, logits.shape[1])
-        return -(wanted * jax.nn.log_softmax(logits[self.nodes])).sum() / (self.labels != UNLABELLED).sum()
+        return -((wanted * jax.nn.log_softmax(logits[self.nodes])).sum(1) / wanted.sum(1)).mean()
 
 
 class NodeData(struct.PyTreeNode):
@@ -59,60 +69,106 @@ class NodeData(struct.PyTreeNode):
     val: Labelled
 
 
-def node_data(graph: Graph, split: NodeSplit, devices: int = 1) -> NodeData:
-    """Moves a graph and its training and validation labels to the device."""
+def node_data(
+    graph: GraphLike, split: NodeSplit, labels: Int[Array, "n"] | None = None, devices: int = 1
+) -> NodeData:
+    """The data of a `NodeObjective`.
 
-    def labelled(nodes: np.ndarray) -> Labelled:
-        if not len(nodes) or not np.isin(nodes, np.flatnonzero(graph.labels != UNLABELLED)).all():
-            raise InputError("training and validation each need at least one node, and labelled nodes only")
-        padding = (0, capacity(len(nodes)) - len(nodes))
-        labels = np.pad(graph.labels[nodes], padding, constant_values=UNLABELLED)
-        return Labelled(*jax.device_put((np.pad(nodes, padding).astype(np.int32), labels)))
+    Args:
+      graph: the graph over which messages pass.
+      split: its training and validation nodes are read.
+      labels: a class per node, or −1, in place of the graph's own.
+      devices: how many share a `Graph`.
 
-    return NodeData(
-        to_arrays(graph, padded=True, devices=devices), labelled(split.train), labelled(split.val)
-    )
+    Returns:
+      The graph on the device, and the training and validation labels. No other label is in it.
+    """
+    arrays = to_arrays(graph, devices=devices)
+    known = arrays.labels if labels is None else labels
+    if np.shape(known) != (arrays.num_nodes,):
+        raise InputError(
+            f"training needs a class, or -1, for each of the {arrays.num_nodes:,} nodes; give `labels`"
+        )
+    classes = jnp.asarray(known) if is_traced() else np.asarray(known)
+
+    def labelled(nodes: Array | np.ndarray) -> Labelled:
+        if nodes.ndim != 1 or not len(nodes) or nodes.dtype.kind not in "iu":
+            raise InputError("training and validation each need at least one node, given by its row number")
+        if not is_traced() and (
+            nodes.min() < 0 or nodes.max() >= len(classes) or UNLABELLED in classes[nodes]
+        ):
+            raise InputError("training and validation take labelled nodes only, and this split names others")
+        return Labelled(nodes, classes[nodes])
+
+    return NodeData(for_scoring(arrays), labelled(split.train), labelled(split.val))
 
 
 @dataclasses.dataclass(frozen=True)
 class NodeObjective:
-    """Cross-entropy plus the model's own penalties, under Adam with L2 weight decay."""
+    """Cross-entropy on the training nodes, plus the model's own penalties.
+
+    Attributes:
+      model: a network with one output per class.
+      classes: how many outputs it needs, if that is known.
+      warmup: on a few validation nodes the untrained weights can have the lowest loss, so this many epochs
+        are never restored.
+    """
 
     model: nn.Module
-    learning_rate: float = NODE_SCHEDULE.learning_rate
-    # On a few validation nodes the untrained weights can have the lowest loss, and would be restored.
+    classes: int = 0
     warmup: int = 10
 
-    @property
-    def optimizer(self) -> optax.GradientTransformation:
-        return optax.chain(optax.add_decayed_weights(WEIGHT_DECAY), optax.adam(self.learning_rate))
-
     def init(self, key: PRNGKeyArray, data: NodeData) -> State:
-        variables = init_variables(self.model, key, data.graph, False)
-        return State(variables, self.optimizer.init(variables["params"]))
+        return State(init_variables(self.model, key, data.graph, False))
 
-    def step(self, key: PRNGKeyArray, state: State, data: NodeData) -> tuple[State, Array]:
-        def loss_of(params: PyTree) -> tuple[Array, Variables]:
-            logits, penalty, updated = apply_training(
-                self.model, state.variables | {"params": params}, key, data.graph
+    def loss(self, key: PRNGKeyArray, state: State, data: NodeData) -> tuple[Array, State]:
+        logits, penalty, variables = apply_training(self.model, state.variables, key, data.graph)
+        if logits.shape[1] < self.classes:
+            raise SettingError(
+                f"the model has {logits.shape[1]} outputs, and the labels name {self.classes} classes"
             )
-            return data.train.cross_entropy(logits) + penalty, updated
-
-        (loss, updated), grads = jax.value_and_grad(loss_of, has_aux=True)(state.variables["params"])
-        params, optimizer = descend(self.optimizer, state.variables["params"], state.optimizer, grads)
-        return State(updated | {"params": params}, optimizer), loss
+        return data.train.cross_entropy(logits) + penalty, state._replace(variables=variables)
 
     def validate(self, variables: Variables, data: NodeData) -> Array:
         return data.val.cross_entropy(jnp.asarray(self.model.apply(variables, data.graph, False)))
 
 
 def fit_nodes(
-    key: PRNGKeyArray, model: nn.Module, graph: Graph, split: NodeSplit, schedule: Schedule = NODE_SCHEDULE
+    key: PRNGKeyArray,
+    model: nn.Module,
+    graph: GraphLike,
+    split: NodeSplit,
+    schedule: Schedule = NODE_SCHEDULE,
+    *,
+    labels: Int[Array, "n"] | None = None,
+    optimizer: optax.GradientTransformation | None = None,
 ) -> Classifier:
-    """Trains a network with one output per class. Test labels are never read.
+    """Trains a node classifier on −mean log softmax(z_v)[y_v] over the training nodes.
 
-    Adam minimises −mean log softmax(z_v)[y_v] over the training nodes, plus (WEIGHT_DECAY / 2)‖θ‖².
+    It works under `jit` and `vmap`, and can be differentiated through. No test label reaches the model.
+
+    Args:
+      key: decides the first weights and the dropout.
+      model: a network with one output per class, such as `models.gcn(classes)`.
+      graph: the graph over which messages pass.
+      split: the validation nodes decide only when to stop.
+      schedule: how long to train, and Adam's step size.
+      labels: a class per node, or −1, for a graph that holds none.
+      optimizer: any optax optimiser, in place of Adam with a weight decay of 0.0005.
+
+    Returns:
+      The classifier with the best weights, and the trace of its losses.
+
+    Examples:
+      >>> from jgraphatk import data, graph as jg, models
+      >>> key, graph = jax.random.key(0), data.load("synthetic:200")
+      >>> trained = fit_nodes(key, models.gcn(graph.num_classes), graph, jg.split_nodes(key, graph))
+      >>> bool(trained.losses.train[trained.epochs - 1] < trained.losses.train[0])
+      True
     """
-    data = node_data(graph, split, schedule.devices)
-    result = fit(key, NodeObjective(model, schedule.learning_rate), data, schedule)
-    return Classifier(model, result.variables, result.epochs)
+    data, known = node_data(graph, split, labels, schedule.devices), getattr(graph, "labels", None)
+    known = known if labels is None else labels
+    classes = 0 if isinstance(known, jax.core.Tracer) else int(np.asarray(known).max()) + 1
+    trainer = Trainer(NodeObjective(model, classes), optimizer or adam(schedule.learning_rate, WEIGHT_DECAY))
+    result = fit(key, trainer, data, schedule)
+    return Classifier(model, result.variables, result.epochs, result.losses, result.finite)

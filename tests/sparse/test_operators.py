@@ -244,7 +244,7 @@ def test_the_accelerators_kernels_match_numpy_too(devices, monkeypatch):
 
     def run(matrix):
         scores = matrix.with_values(matrix.pair_scores(left, right)).entries()
-        return matrix @ right, matrix.T @ left, scores, matrix.pattern.contains(*everywhere)
+        return matrix @ right, matrix.T @ left, scores, matrix.pattern.find(*everywhere)[1]
 
     assert "cpu_csr" not in jax.jit(run).lower(matrix).as_text()
     product, transposed, scores, found = jax.jit(run)(matrix)

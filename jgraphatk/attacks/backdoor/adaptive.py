@@ -21,10 +21,11 @@ from jgraphatk.attacks.backdoor.local import Surroundings, Weights, surroundings
 from jgraphatk.attacks.backdoor.rows import feature_rows, largest_entries, rarest_columns
 from jgraphatk.errors import InputError
 from jgraphatk.graph import Graph, Injection, for_scoring, inject
+from jgraphatk.graph.injection import weighted_pairs
 from jgraphatk.graph.pairs import Pairs
 from jgraphatk.keys import host_rng
 from jgraphatk.settings.backdoor import BACKDOORS
-from jgraphatk.training.link_data import padded_pairs
+from jgraphatk.sparse import EdgeList
 
 _DEFAULTS = BACKDOORS["adaptive"].defaults
 _POISON_PAYLOAD = 0.5  # The share of a poison bridge's features that come from the signature.
@@ -144,7 +145,9 @@ class _Builder:
     ) -> sp.csr_array:
         """`rows`, with each one's features swapped for the nearby ones that raise its pair's logit most."""
         signs = nearby.sign()
-        entries = padded_pairs(np.stack(signs.tocoo().coords, 1), signs.data, graph.num_features)
+        entries = EdgeList.of_pairs(
+            weighted_pairs(np.stack(signs.tocoo().coords, 1), None)[0], graph.num_features
+        )
         for _ in range(self.rounds):
             _, slopes = self.slopes(graph, pairs, rows)
             gains = np.asarray(entries.pair_scores(jnp.asarray(slopes), self.weights.first))[: signs.nnz]

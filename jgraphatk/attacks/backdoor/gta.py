@@ -22,7 +22,7 @@ from jgraphatk.graph.pairs import Pairs
 from jgraphatk.keys import bulk_key, host_rng
 from jgraphatk.models.straight_through import straight_through
 from jgraphatk.settings.backdoor import BACKDOORS
-from jgraphatk.training.loop import descend
+from jgraphatk.training.trainer import descend
 
 _DEFAULTS = BACKDOORS["gta"].defaults
 STEPS_PER_ROUND = 20  # Of the generator, and then as many of the surrogate.

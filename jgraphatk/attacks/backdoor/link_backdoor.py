@@ -4,7 +4,6 @@ import dataclasses
 import functools
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
@@ -14,12 +13,11 @@ from jgraphatk.attacks.backdoor.templates import TEMPLATE_SIZE, allowed_slots, w
 from jgraphatk.attacks.backdoor.trainee import Trainee
 from jgraphatk.errors import InputError
 from jgraphatk.graph import Graph, GraphArrays, Injection, attach_edges, to_arrays
+from jgraphatk.graph.injection import weighted_pairs
 from jgraphatk.graph.pairs import Pairs
 from jgraphatk.keys import host_rng
 from jgraphatk.settings.backdoor import BACKDOORS
-from jgraphatk.sparse import EdgeList
 from jgraphatk.training import LinkPredictor
-from jgraphatk.training.link_data import padded_pairs
 
 _DEFAULTS = BACKDOORS["link_backdoor"].defaults
 CLEAN_EPOCHS = 120
@@ -77,7 +75,7 @@ def gradient_link_backdoor(
     features = graph.features[rng.integers(graph.num_nodes, size=2)].toarray()
     arrays, edges = to_arrays(graph), _trigger(features, key, graph, pairs).used_edges()
     # Pairs may share an end, so the edges are padded to a number that does not depend on the seed.
-    links = padded_pairs(edges, np.ones(len(edges), np.float32), graph.num_nodes + 2)
+    links = weighted_pairs(edges, None)
     for _ in range(rounds):
         gradient = _gradient(features, trainee.predictor, arrays, links, pairs)
         features = sign_step(graph, features, np.asarray(gradient), trigger_features)
@@ -94,9 +92,9 @@ def _trigger(features: Features, key: PRNGKeyArray, graph: Graph, pairs: Pairs) 
 @jax.jit
 @jax.grad
 def _gradient(
-    features: Array, model: LinkPredictor, graph: GraphArrays, links: EdgeList, pairs: Array
+    features: Array, model: LinkPredictor, graph: GraphArrays, links: tuple[Array, Array], pairs: Array
 ) -> Array:
-    triggered = attach_edges(graph, features, jnp.stack([links.rows, links.columns], 1), links.values)
-    logits = model.decode(model.encode(triggered), EdgeList.of_pairs(pairs, triggered.num_rows))
+    triggered = attach_edges(graph, features, *links)
+    logits = model.score(triggered, pairs)
     # log Σ (1 − s) has the gradient signs of Σ (1 − s), and keeps them where the sigmoid saturates.
     return jax.nn.logsumexp(jax.nn.log_sigmoid(-logits))

@@ -20,7 +20,7 @@ def least_likely_pairs(
         and in memory linear in n; the proxy's decoder must then be the inner product.
     """
     if candidates is None:
-        return top_pairs(proxy.embed(graph), count, graph.adjacency, lowest=True)
+        return top_pairs(np.asarray(proxy.embed(graph)), count, graph.adjacency, lowest=True)
     return candidates[np.argsort(proxy.score(graph, candidates), kind="stable")[:count]]
 
 

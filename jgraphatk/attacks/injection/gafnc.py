@@ -19,7 +19,7 @@ from jgraphatk.keys import bulk_key
 from jgraphatk.models.straight_through import straight_through
 from jgraphatk.settings.inject import INJECTION_ATTACKS
 from jgraphatk.sparse import Operator
-from jgraphatk.training.loop import descend
+from jgraphatk.training.trainer import descend
 
 _DEFAULTS = INJECTION_ATTACKS["gafnc"].defaults
 _BATCH = 64

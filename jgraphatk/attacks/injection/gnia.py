@@ -19,7 +19,7 @@ from jgraphatk.attacks.injection.targets import best_among, contest, exposure, p
 from jgraphatk.graph import Budget, Injection
 from jgraphatk.keys import bulk_key
 from jgraphatk.settings.inject import INJECTION_ATTACKS
-from jgraphatk.training.loop import descend
+from jgraphatk.training.trainer import descend
 
 _BATCH = 32
 _CANDIDATES = 16

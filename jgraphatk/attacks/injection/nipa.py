@@ -16,7 +16,7 @@ from jgraphatk.attacks.injection.nipa_game import CANDIDATES, Board, Game
 from jgraphatk.graph import Injection
 from jgraphatk.keys import bulk_key
 from jgraphatk.settings.inject import INJECTION_ATTACKS
-from jgraphatk.training.loop import descend
+from jgraphatk.training.trainer import descend
 
 _WIDTH = 32
 _DISCOUNT = 0.9

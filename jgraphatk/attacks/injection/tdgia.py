@@ -17,7 +17,7 @@ from jgraphatk.attacks.injection.targets import best_among, pick
 from jgraphatk.graph import Budget, GraphArrays, Injection
 from jgraphatk.keys import bulk_key
 from jgraphatk.settings.inject import INJECTION_ATTACKS
-from jgraphatk.training.loop import descend
+from jgraphatk.training.trainer import descend
 
 _BATCHES = 5
 _ENOUGH = 4.0  # r: the cross-entropy past which a node is left alone.

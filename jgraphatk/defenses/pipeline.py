@@ -1,0 +1,108 @@
+"""The victim of an attack: purify, apply the model, and average over an ensemble."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jgraphatk.defenses.defense import Defense
+from jgraphatk.graph import GraphArrays, GraphLike, to_arrays
+from jgraphatk.keys import stream
+from jgraphatk.tracing import is_traced
+from jgraphatk.training import LinkPredictor
+
+
+class Pipeline(struct.PyTreeNode):
+    """Trained models behind their defence. It is a pytree, and as differentiable as its parts.
+
+    Attributes:
+      members: a `Classifier` or a `LinkPredictor`. An ensemble's has a leading axis in every array.
+      defense: what is done to a graph before they see it.
+      key: of the purifier's draws at inference, which are the same on every graph.
+    """
+
+    members: Any
+    defense: Defense
+    key: PRNGKeyArray
+
+    def logits(self, graph: GraphLike) -> Float[Array, "n classes"]:
+        """A classifier's logits for each node of any graph."""
+        return self.mean(graph, lambda member, purified: member(purified))
+
+    __call__ = logits
+
+    def score(self, graph: GraphLike, pairs: Int[Array, "pairs 2"]) -> Float[Array, "pairs"]:
+        """A link predictor's logit for each pair of nodes of any graph."""
+        score = self.defense.score_links or LinkPredictor.score
+        return self.mean(graph, lambda member, purified: score(member, purified, pairs))
+
+    def member(self, index: Int[Array, ""] | int) -> Any:
+        """One of the models, without the defence."""
+        return self.members if self.defense.members == 1 else _take(self.members, index)
+
+    def mean(self, graph: GraphLike, outputs: Callable[[Any, GraphArrays], Array]) -> Array:
+        """The mean over the members of outputs(member, the graph as that member sees it)."""
+        arrays, purifier = to_arrays(graph), self.defense.inference
+
+        def of_member(index: Any) -> Array:
+            seen = arrays if purifier is None else purifier(jax.random.fold_in(self.key, index), arrays)
+            return outputs(self.member(index), seen)
+
+        each = _over_members(of_member, self.defense.members)
+        return each if self.defense.members == 1 else each.mean(0)
+
+
+def fit_pipeline(
+    key: PRNGKeyArray, fit: Callable[[PRNGKeyArray, GraphArrays], Any], graph: GraphLike, defense: Defense
+) -> Pipeline:
+    """Trains a defence's models, each on its own draw of the purified graph. It works under `jit` and `vmap`.
+
+    Args:
+      key: decides the members' weights and the purifiers' draws.
+      fit: trains one model from a key and the purified graph.
+      graph: the training graph.
+      defense: `Defense()` gives the undefended pipeline.
+
+    Returns:
+      The pipeline.
+
+    Examples:
+      >>> from jgraphatk import data, defenses, graph as jg, models, training
+      >>> key, graph = jax.random.key(0), data.load("synthetic:200")
+      >>> split, model = jg.split_nodes(key, graph), models.gcn(graph.num_classes)
+      >>> fit = lambda key, purified: training.fit_nodes(key, model, purified, split)
+      >>> fit_pipeline(key, fit, graph, defenses.prune()).logits(graph).shape == (200, graph.num_classes)
+      True
+    """
+    arrays, purifier = to_arrays(graph), defense.training
+
+    def train(index: Any) -> Any:
+        seen = (
+            arrays
+            if purifier is None
+            else purifier(jax.random.fold_in(stream(key, "training"), index), arrays)
+        )
+        return fit(member_key(key, index), seen)
+
+    return Pipeline(_over_members(train, defense.members), defense, stream(key, "inference"))
+
+
+def member_key(key: PRNGKeyArray, index: Int[Array, ""] | int = 0) -> PRNGKeyArray:
+    """The key from which `fit_pipeline` trains a member."""
+    return jax.random.fold_in(stream(key, "victim"), index)
+
+
+def _over_members(function: Callable[[Any], Any], count: int) -> Any:
+    """function(index) for each member, stacked if there are several. A plain call keeps its checks."""
+    if count == 1:
+        return function(0)
+    return jax.lax.map(function, jnp.arange(count)) if is_traced() else _stack([*map(function, range(count))])
+
+
+_take = jax.jit(lambda tree, index: jax.tree.map(lambda part: part[index], tree))
+_stack = jax.jit(lambda trees: jax.tree.map(lambda *parts: jnp.stack(parts), *trees))

@@ -1,0 +1,30 @@
+"""What differs between a plain call and one under `jit`, `vmap` or `grad`."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax.extend.core import get_opaque_trace_state
+
+from jgraphatk.settings.compiler import LOOP_OPTIONS
+
+with jax.core.eval_context():
+    _UNTRACED = get_opaque_trace_state()
+
+
+def is_traced() -> bool:
+    """Whether a JAX transformation is active. Values can be read, and so checked, only when none is."""
+    return get_opaque_trace_state() != _UNTRACED
+
+
+def jit_loop(function: Callable[..., Any], **jit_settings: Any) -> Callable[..., Any]:
+    """`jax.jit` with the compiler's options for long loops, which only the outermost caller may set."""
+    outermost = jax.jit(function, compiler_options=LOOP_OPTIONS, **jit_settings)
+    nested = jax.jit(function, **jit_settings)
+
+    @functools.wraps(function)
+    def compiled(*args: Any, **kwargs: Any) -> Any:
+        return (nested if is_traced() else outermost)(*args, **kwargs)
+
+    return compiled
