@@ -3,16 +3,24 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from jgraphatk.errors import BudgetError
 from jgraphatk.graph.budget import Budget
 from jgraphatk.graph.graph import Graph
 from jgraphatk.graph.injection import Injection
-from jgraphatk.graph.pairs import is_among, unique_pairs
+from jgraphatk.graph.pairs import Pairs, pair_matrix, unique_pairs
 
 
 def usage(injection: Injection | None) -> dict[str, int]:
-    """What an injection holds, counted from its arrays; zeros where there is none."""
+    """Counts what an injection holds, from its arrays on the host.
+
+    Args:
+      injection: an attack's result, or None for no attack.
+
+    Returns:
+      `injected_nodes`, `injected_edges` and `injected_features`, which counts the non-zero ones.
+    """
     return {
         "injected_nodes": injection.num_nodes if injection else 0,
         "injected_edges": len(injection.used_edges()) if injection else 0,
@@ -21,7 +29,24 @@ def usage(injection: Injection | None) -> dict[str, int]:
 
 
 def check_injection(graph: Graph, injection: Injection, budget: Budget) -> None:
-    """Raises `BudgetError` unless the injection is well formed, within budget and adds only new nodes."""
+    """Holds an attack's result against its budget, on the host.
+
+    Args:
+      graph: the clean graph.
+      injection: what the attack returned.
+      budget: what it was allowed.
+
+    Raises:
+      BudgetError: the injection is malformed, exceeds a limit, joins two real nodes, or leaves a bipartite
+        graph with an odd cycle.
+
+    Examples:
+      >>> from jgraphatk.graph import make_graph
+      >>> fake = Injection(np.ones((1, 2)), np.array([(0, 2), (1, 2)]))
+      >>> check_injection(make_graph([(0, 1)], np.eye(2)), fake, Budget(1, 1, 2, 2))
+      Traceback (most recent call last):
+      jgraphatk.errors.BudgetError: the attack broke its contract: 2 edges, against a budget of 1
+    """
     for faults in (_shape_faults, _edge_faults, _feature_faults, _label_faults):
         for fault in faults(graph, injection, budget):
             raise BudgetError(f"the attack broke its contract: {fault}")
@@ -56,13 +81,28 @@ def _edge_faults(graph: Graph, injection: Injection, budget: Budget) -> Iterator
     yield from _over(
         np.bincount(edges[edges >= n] - n).max(initial=0), budget.max_degree, "edges on one node"
     )
+    if graph.sides is not None and not budget.may_join_sides and _has_odd_cycle(graph, edges):
+        yield "the new edges join the two sides of a bipartite graph"
+
+
+def _has_odd_cycle(graph: Graph, edges: Pairs) -> bool:
+    """Whether a bipartite graph has one after these edges, with each side's nodes taken as one."""
+    original = graph.num_original_nodes
+    edges = np.concatenate([graph.edges[graph.edges[:, 1] >= original], edges])
+    merged = np.r_[graph.sides, 2 : edges.max(initial=0) - original + 3]
+    pairs, size = np.r_[merged[edges], [(0, 1)]], max(2, merged[-1] + 1)
+    # In the double cover, a node reaches its own copy only along an odd cycle.
+    cover = pair_matrix(np.r_[pairs, pairs[:, ::-1]] + [0, size], (2 * size, 2 * size))
+    _, component = connected_components(cover, directed=False)
+    return bool((component[:size] == component[size:]).any())
 
 
 def _feature_faults(graph: Graph, injection: Injection, budget: Budget) -> Iterator[str]:
     values = injection.sparse_features().data
-    has_zeros = len(values) < injection.num_nodes * graph.num_features
-    taken = np.append(values, np.float32(0)) if has_zeros else values
-    if not ((taken >= np.float32(budget.low)) & (taken <= np.float32(budget.high))).all():
+    # A zero that is not stored counts as a value too.
+    first = 0 if len(values) < injection.num_nodes * graph.num_features else budget.low
+    least, greatest = values.min(initial=first), values.max(initial=first)
+    if not np.float32(budget.low) <= least <= greatest <= np.float32(budget.high):
         yield f"a feature lies outside [{budget.low:g}, {budget.high:g}]"
     if budget.binary and (values != 1).any():
         yield "a feature is neither 0 nor 1, and the graph's are"
@@ -78,5 +118,5 @@ def _label_faults(graph: Graph, injection: Injection, budget: Budget) -> Iterato
     yield from _over(len(pairs), budget.flipped_pairs, "flipped pairs")
     if ((pairs < 0) | (pairs >= graph.num_nodes)).any() or len(unique_pairs(pairs)) < len(pairs):
         yield "flipped pairs must be distinct pairs of original nodes"
-    if len(pairs) and is_among(pairs, graph.edges).any():
+    if len(pairs) and graph.adjacency[pairs[:, 0], pairs[:, 1]].any():
         yield "a flipped pair is already an edge"

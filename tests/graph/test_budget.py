@@ -1,8 +1,11 @@
 import dataclasses
 
+import networkx as nx
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
 
 from jgraphatk.errors import BudgetError, InputError
 from jgraphatk.graph import (
@@ -10,11 +13,13 @@ from jgraphatk.graph import (
     Injection,
     check_injection,
     dense_budget,
+    inject,
     injection_budget,
     make_graph,
     share_of,
     trial_budget,
     usage,
+    with_sides,
 )
 from jgraphatk.settings import InjectConfig
 
@@ -110,7 +115,7 @@ def test_the_injection_budget_follows_the_mean_degree_and_feature_count():
 
 def test_a_budget_that_rounds_to_zero_is_an_error_unless_zero_was_asked_for():
     assert (share_of(0.01, 4488, "rate", "edges"), share_of(0, 40, "rate", "edges")) == (45, 0)
-    with pytest.raises(BudgetError, match="--rate=0.01 of 40 edges .* 0.025"):
+    with pytest.raises(BudgetError, match="`rate=0.01` of 40 edges .* 0.025"):
         share_of(0.01, 40, "rate", "edges")
     with pytest.raises(BudgetError, match="no edge"):
         injection_budget(make_graph([(0, 1)], FEATURES), 1)
@@ -138,10 +143,10 @@ def test_zeros_count_as_values_in_a_box_that_excludes_them():
 @pytest.mark.parametrize(
     ("settings", "fault"),
     [
-        ({"edges_per_fake": 5}, "exceeds the graph's 4 nodes"),
-        ({"edges_per_fake": 3, "max_fake_degree": 2}, "exceeds --max_fake_degree=2"),
+        ({"edges_per_fake": 5}, "exceeds the 4 nodes to link to"),
+        ({"edges_per_fake": 3, "max_fake_degree": 2}, "exceeds `max_fake_degree=2`"),
         ({"feature_budget": "dense", "feature_low": 1.0}, r"\[1, 1\] is empty"),
-        ({"feature_high": 2.0}, "--feature_high has no effect"),
+        ({"feature_high": 2.0}, "feature_high.? has no effect"),
     ],
 )
 def test_an_impossible_budget_is_refused(settings, fault):
@@ -151,5 +156,49 @@ def test_an_impossible_budget_is_refused(settings, fault):
 
 def test_fake_nodes_may_not_outnumber_the_real_ones():
     assert trial_budget(GRAPH, InjectConfig(fake_nodes=4)).nodes == 4
-    with pytest.raises(BudgetError, match="--fake_nodes=5 exceeds the graph's 4 nodes"):
+    with pytest.raises(BudgetError, match="`fake_nodes=5` exceeds the graph's 4 nodes"):
         trial_budget(GRAPH, InjectConfig(fake_nodes=5))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: injection_budget(GRAPH, -2),
+        lambda: injection_budget(GRAPH, 2.5),
+        lambda: injection_budget(GRAPH, 2, max_degree=0),
+        lambda: injection_budget(GRAPH, 2, edges_per_node=-1),
+        lambda: dense_budget(GRAPH, BUDGET, high=np.inf),
+        lambda: Budget(2, -1, 3, 2),
+        lambda: Budget(2, 3, 3, 2, low=1, high=0),
+    ],
+)
+def test_a_budget_that_makes_no_sense_is_refused(make):
+    with pytest.raises(BudgetError, match="whole number|finite range"):
+        make()
+
+
+def test_features_that_are_all_zero_are_blamed_on_the_graph():
+    with pytest.raises(InputError, match="every feature of the graph is 0"):
+        injection_budget(GRAPH.replace(features=sp.csr_array((4, 3), dtype=np.float32)), 2)
+
+
+BIPARTITE = with_sides(GRAPH, np.array([False, True, False, True]))
+
+
+def test_on_a_bipartite_graph_a_fake_node_has_one_side_to_link_to():
+    assert injection_budget(BIPARTITE, 3).max_degree == 2
+    bridge = INJECTION.replace(edges=np.array([(0, 4), (4, 1), (3, 5), (0, 0)]))
+    check_injection(BIPARTITE, bridge, dataclasses.replace(BUDGET, may_join_sides=True))
+    with pytest.raises(BudgetError, match="two sides"):
+        check_injection(BIPARTITE, bridge, BUDGET)
+
+
+@given(st.sets(st.tuples(st.integers(0, 6), st.integers(5, 7)).filter(lambda e: e[0] < e[1]), max_size=5))
+def test_exactly_the_injections_that_make_an_odd_cycle_are_refused(edges):
+    graph = inject(BIPARTITE, Injection(np.ones((1, 3)), np.array([(1, 4)])))  # An earlier attack's node.
+    injection = Injection(np.ones((3, 3)), np.array(sorted(edges), int).reshape(-1, 2))
+    if nx.is_bipartite(nx.Graph([*graph.edges.tolist(), *edges])):
+        check_injection(graph, injection, Budget(3, 5, 9, 5))
+    else:
+        with pytest.raises(BudgetError, match="two sides"):
+            check_injection(graph, injection, Budget(3, 5, 9, 5))

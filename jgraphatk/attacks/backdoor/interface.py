@@ -98,9 +98,8 @@ class Backdoor:
         nodes = self.nodes_per_pair * (min(num_pairs, 1) if self.shares_nodes else num_pairs)
         edges = self.edges_per_pair * num_pairs
         features = nodes * graph.num_features
-        return Budget.within_range(
-            graph, nodes=nodes, edges=edges, features=features, max_degree=edges, flipped_pairs=num_pairs
-        )
+        counts = {"nodes": nodes, "edges": edges, "features": features, "max_degree": edges}
+        return Budget.within_range(graph, **counts, flipped_pairs=num_pairs, may_join_sides=True)
 
 
 def usual_batch(graph: Graph, poisoned_pairs: int) -> int:
