@@ -1,5 +1,7 @@
 """Signs that an edge list's rows are not the edges that they seem to be."""
 
+import re
+
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool
@@ -19,9 +21,9 @@ def counted_nodes(table: Table, draft: Draft) -> np.ndarray | None:
     """The ids of all nodes, if the first row gives the numbers of nodes and edges. Asks if it only may."""
     cells = [cell for cell in table.sample[0].cells if cell]
     rows = len(draft.edges) - 1
-    if rows < 3 or len(cells) > 3 or not all(cell.isdecimal() for cell in cells):
+    if rows < 3 or len(cells) > 3 or not all(re.fullmatch(r"\d{1,12}(\.0*)?", cell) for cell in cells):
         return None
-    numbers = list(map(int, cells))
+    numbers = [int(float(cell)) for cell in cells]
     # "n m" or "m n", perhaps with a format's code; or Matrix Market's "rows columns m".
     readings = [(numbers[0], numbers[1]), (numbers[1], numbers[0]), (max(numbers[:2]), numbers[-1])]
     readings = [
@@ -32,16 +34,17 @@ def counted_nodes(table: Table, draft: Draft) -> np.ndarray | None:
     ids = draft.ids[np.bincount(draft.edges[1:].ravel(), minlength=len(draft.ids)) > 0]
     numbered = ids.dtype != object and ids[0] >= 0
     top = int(ids[-1]) if numbered else len(ids)
-    doubted = False
+    doubted, is_telling = False, 2 * rows >= _TELLING_ROWS
     for nodes, edges in readings:
-        counts_rows = 2 * edges in (rows, 2 * rows, 4 * rows)  # Either may count both directions.
-        counts_ids = nodes in (len(ids), top, top + numbered)
-        is_no_id = locate(np.array([edges]), ids)[0] < 0
+        # Either the line or the rows may count both directions.
+        counts_rows = edges == rows or (is_telling and (edges == 2 * rows or 2 * edges == rows))
+        from_1 = numbered and ids[0] >= 1 and nodes == top
+        counts_ids = from_1 or nodes in (len(ids), top + numbered)
+        is_no_id = edges > top + 1 if numbered else locate(np.array([edges]), ids)[0] < 0
         if counts_rows and counts_ids and is_no_id:
-            return ids if nodes == len(ids) else np.arange(nodes) + (nodes == top)
-        doubted |= counts_rows and nodes >= min(top, len(ids)) and (counts_ids or is_no_id or nodes > top)
-        doubted |= counts_ids and is_no_id and edges > top + 1
-    if doubted and rows >= _TELLING_ROWS // 2:
+            return ids if nodes == len(ids) else np.arange(nodes) + from_1
+        doubted |= (counts_rows and (counts_ids or nodes > top)) or (counts_ids and is_no_id)
+    if doubted and is_telling:
         raise InputError(
             f"{table.place(0)}: {listing(cells)} could be the numbers of nodes and edges, or an edge; skip "
             "it with `header=yes`, or keep it with `header=no`"

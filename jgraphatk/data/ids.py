@@ -49,7 +49,7 @@ def read_with_ids(
 
 def parse_ids(texts: Sequence[str], place: Callable[[int], str]) -> np.ndarray:
     """Ids from their text. `place` says where the text of an index stands."""
-    names = [unicodedata.normalize("NFC", text.strip()) for text in texts]
+    names = [unicodedata.normalize("NFC", text.strip().replace("\xa0", " ")) for text in texts]
     if all(map(_WHOLE_BY_NUMPY.fullmatch, names)) and is_whole(values := np.array(names, float)):
         return values.astype(np.int64)
     if all(map(_WHOLE.fullmatch, names)):

@@ -66,6 +66,8 @@ def test_every_way_of_saving_gives_the_same_graph(write, form, pairs, name):
         ("1 2 {}\n2 3 {'weight': 4}\n", [1, 2, 3]),
         ("user1,user2\nuser3,user4\n", ["user1", "user2", "user3", "user4"]),
         ("Arête,Côté\n1,2\n2,3\n", [1, 2, 3]),
+        ("from,to\nAl B,Cy\nAl\xa0B,Di\n", ["Al B", "Cy", "Di"]),
+        ("4,6\n1,2\n2,3\n3,4\n", [1, 2, 3, 4, 6]),
         ("Zoe\u0308,a\nZoë,b\na,b\n", ["Zoë", "a", "b"]),
         ('"Doe, J" "Roe, A"\n"Roe, A" "Doe, J"\n', ["Doe, J", "Roe, A"]),
     ],

@@ -30,6 +30,7 @@ def counts(graph):
     "text",
     [
         "24 48\n" + rows("{u} {v}"),
+        "24.0 48.0\n" + rows("{u}.0 {v}.0"),
         "48 24\n" + rows("{u} {v}"),
         "24,48\n" + rows("{u},{v}", first=1),
         "24 48\n" + rows("{u} {v}\n{v} {u}"),
