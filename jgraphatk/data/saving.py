@@ -52,6 +52,5 @@ def save_graph(
     if graph.node_parts is not None and "idx_train" not in arrays:
         parts = {"idx_train": TRAIN, "idx_val": VAL, "idx_test": TEST}
         stored |= {name: np.flatnonzero(graph.node_parts == part) for name, part in parts.items()}
-    np.savez_compressed(
-        Path(file).expanduser() if isinstance(file, str | Path) else file, **stored | {**arrays}
-    )
+    stored.update(arrays)
+    np.savez_compressed(Path(file).expanduser() if isinstance(file, str | Path) else file, **stored)

@@ -6,7 +6,7 @@ bipartite one gets its sides. `graph.notes` says what happened.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jraph
@@ -104,7 +104,7 @@ def from_networkx(
       ('Mr. Hi', 'Officer')
     """
     names = [features] if isinstance(features, str) else [] if features is None else list(features)
-    if any(np.ndim(name) for name in (*names, labels)):
+    if not all(isinstance(name, Hashable) for name in (*names, labels)):
         raise InputError("`features` and `labels` name node attributes; give arrays to make_graph instead")
     nodes = list(graph)
     present = {name for _, attributes in graph.nodes(data=True) for name in attributes}

@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 
 from jgraphatk.errors import InputError
 from jgraphatk.graph.arrays import GraphArrays, GraphLike, to_arrays, to_host
-from jgraphatk.graph.convert import from_jraph
 from jgraphatk.graph.graph import TEST, TRAIN, UNLABELLED, VAL, Graph, digest_of
 from jgraphatk.graph.injection import Injection, inject
 from jgraphatk.graph.pairs import NO_PAIRS, Pairs, count_possible_pairs, is_among, sample_pairs, unique_pairs
+from jgraphatk.graph.tuples import from_jraph
 from jgraphatk.keys import host_rng
 from jgraphatk.tracing import is_traced
 
@@ -185,7 +185,7 @@ def _joined(*parts: Array | np.ndarray) -> Any:
 
 def _on_host(graph: GraphLike, labels: ArrayLike | None = None) -> Graph:
     if not isinstance(graph, Graph | GraphArrays):
-        return from_jraph(graph, labels)
+        return from_jraph(graph, labels, scale_features="no")
     if labels is not None:
         raise InputError("`labels` is for a GraphsTuple; this graph holds its own")
     return graph if isinstance(graph, Graph) else to_host(graph)
