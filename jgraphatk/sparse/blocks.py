@@ -6,16 +6,12 @@ import functools
 import operator
 from collections.abc import Iterable, Iterator
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int
 
-from jgraphatk.sparse.kernels import fold_tiles
 from jgraphatk.sparse.operator import Entries, Operator
-
-_LONG_LIST = 2**17
 
 
 class DenseMatrix(Operator, struct.PyTreeNode):
@@ -38,7 +34,7 @@ class DenseMatrix(Operator, struct.PyTreeNode):
     def with_values(self, values: Array) -> DenseMatrix:
         return DenseMatrix(values.reshape(self.shape))
 
-    def __matmul__(self, dense: Array) -> Array:
+    def _product(self, dense: Array) -> Array:
         return self.array @ dense
 
     def pair_scores(self, left: Array, right: Array) -> Array:
@@ -78,30 +74,6 @@ class EdgeList(Operator, struct.PyTreeNode):
     def with_values(self, values: Array) -> EdgeList:
         return EdgeList(self.rows, self.columns, values, self.size)
 
-    def __matmul__(self, dense: Array) -> Array:
-        if len(self.values) > _LONG_LIST:
-            return _long_product(self, dense)
-        return _add_product(dense, jnp.zeros((self.size[0], dense.shape[1])), *self.entries())
-
-
-def _add_product(dense: Array, total: Array, rows: Array, columns: Array, values: Array) -> Array:
-    return total.at[rows].add(values[:, None] * dense[columns])
-
-
-@jax.custom_vjp
-def _long_product(matrix: EdgeList, dense: Array) -> Array:
-    """A product that holds no slots × width array, nor does its gradient."""
-    zeros = jnp.zeros((matrix.shape[0], dense.shape[1]))
-    return fold_tiles(functools.partial(_add_product, dense), zeros, matrix.entries(), _LONG_LIST)
-
-
-def _long_product_backward(inputs: tuple[EdgeList, Array], grad: Array) -> tuple[EdgeList, Array]:
-    matrix, dense = inputs
-    return matrix.replace(rows=None, columns=None, values=matrix.pair_scores(grad, dense)), matrix.T @ grad
-
-
-_long_product.defvjp(lambda *inputs: (_long_product(*inputs), inputs), _long_product_backward)
-
 
 class BlockMatrix(Operator, struct.PyTreeNode):
     """The sum of blocks, each placed with its top left entry at a (row, column) corner."""
@@ -130,7 +102,7 @@ class BlockMatrix(Operator, struct.PyTreeNode):
         parts = zip(self.blocks, jnp.split(values, ends[:-1]), strict=True)
         return BlockMatrix(tuple(block.with_values(part) for block, part in parts), self.corners)
 
-    def __matmul__(self, dense: Array) -> Array:
+    def _product(self, dense: Array) -> Array:
         return self._add((rows, block @ dense[columns]) for block, rows, columns in self._placed())
 
     def pair_scores(self, left: Array, right: Array) -> Array:
@@ -155,3 +127,12 @@ class BlockMatrix(Operator, struct.PyTreeNode):
             for rows, part in parts
         )
         return functools.reduce(operator.add, padded)
+
+
+def leaves(matrix: Operator, row: int = 0, column: int = 0) -> Iterator[tuple[Operator, slice, slice]]:
+    """The innermost blocks, with the rows and columns that each covers, in the order of the entries."""
+    if not isinstance(matrix, BlockMatrix):
+        yield matrix, slice(row, row + matrix.shape[0]), slice(column, column + matrix.shape[1])
+        return
+    for block, (down, right) in zip(matrix.blocks, matrix.corners, strict=True):
+        yield from leaves(block, row + down, column + right)

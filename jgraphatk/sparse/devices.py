@@ -35,6 +35,11 @@ def put_rows(mesh: Mesh | None, *arrays: np.ndarray | None) -> Any:
     return jax.tree.map(lambda x: jax.make_array_from_callback(x.shape, sharding, x.__getitem__), arrays)
 
 
+def keep_by_rows(mesh: Mesh | None, array: Array) -> Array:
+    """The array, with each device holding an equal run of its first axis."""
+    return array if mesh is None else jax.lax.with_sharding_constraint(array, NamedSharding(mesh, _BY_ROWS))
+
+
 def run_by_rows(
     kernel: Callable[..., Array], mesh: Mesh | None, split: tuple[Array, ...], whole: tuple[Array, ...]
 ) -> Array:

@@ -1,14 +1,18 @@
 """The kernels that all sparse work reduces to, as they run on one device."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.experimental.sparse import BCSR
 from jaxtyping import Array, Float, Int, Shaped
 
+from jgraphatk.sparse.bilinear import LEFT, VALUES
+
 _LANES = 8  # The CPU kernel takes five times as long where the width is not a multiple of this.
 _TILE_FLOATS = 2**16  # A tile's gathered rows stay in a CPU's cache.
+_TILE_ENTRIES = 2**17  # On a CPU, XLA stores the whole input of a scatter.
 
 
 def gather(array: Array, indices: Int[Array, "..."]) -> Array:
@@ -36,44 +40,53 @@ def csr_product(
     columns: Int[Array, "slots"],
     offsets: Int[Array, "rows+1"],
     dense: Float[Array, "columns width"],
+    on_cpu: bool,
 ) -> Float[Array, "rows width"]:
     """CSR @ dense. `rows` says of each slot what `offsets` says, and slots past `offsets[-1]` are ignored."""
-    height, width, values = offsets.shape[0] - 1, dense.shape[1], values.astype(dense.dtype)
-
-    def native() -> Array:
+    height, width = len(offsets) - 1, dense.shape[1]
+    if on_cpu:
         # JAX takes its CPU kernel only for an unbatched, untransposed matrix of the operand's dtype.
         padded = jnp.pad(dense, ((0, 0), (0, -width % _LANES)))
-        return (BCSR((values, columns, offsets), shape=(height, dense.shape[0])) @ padded)[:, :width]
-
-    def scattered() -> Array:
-        # Told that rows are sorted, XLA sums each run in registers. On a GPU that beats cuSPARSE.
-        runs = jnp.where(jnp.arange(rows.shape[0]) < offsets[-1], rows, height)
-        terms = values[:, None] * gather(dense, columns)
-        return jax.ops.segment_sum(terms, runs, height, indices_are_sorted=True)
-
-    return jax.lax.platform_dependent(cpu=native, default=scattered)
+        return (BCSR((values, columns, offsets), shape=(height, len(dense))) @ padded)[:, :width]
+    # Told that rows are sorted, XLA sums each run in registers. On a GPU that beats cuSPARSE.
+    runs = jnp.where(jnp.arange(len(rows)) < offsets[-1], rows, height)
+    return jax.ops.segment_sum(
+        values[:, None] * gather(dense, columns), runs, height, indices_are_sorted=True
+    )
 
 
-@jax.jit
 def pair_dots(
     left: Float[Array, "rows width"],
     right: Float[Array, "columns width"],
     rows: Int[Array, "pairs"],
     columns: Int[Array, "pairs"],
+    on_cpu: bool,
 ) -> Float[Array, "pairs"]:
     """left[rows] · right[columns], without holding a pairs × width array."""
-    count, width = rows.shape[0], left.shape[1]
-    tile = max(1, min(count, _TILE_FLOATS // width))
-
-    def dot(pair: tuple[Array, Array]) -> Array:
-        # On CPUs a product with ones is three times faster than a sum.
-        return (gather(left, pair[0]) * gather(right, pair[1])) @ jnp.ones(width, left.dtype)
-
-    def in_tiles() -> Array:
-        padding = (0, -count % tile)
-        return jax.lax.map(dot, (jnp.pad(rows, padding), jnp.pad(columns, padding)), batch_size=tile)[:count]
-
-    def fused() -> Array:
+    if not on_cpu:
         return (gather(left, rows) * gather(right, columns)).sum(1)
 
-    return jax.lax.platform_dependent(cpu=in_tiles, default=fused)
+    def dots(tile: list[Array]) -> Array:
+        # On CPUs a product with ones is three times faster than a sum.
+        return (gather(left, tile[0]) * gather(right, tile[1])) @ jnp.ones(left.shape[1], left.dtype)
+
+    most = max(1, _TILE_FLOATS // left.shape[1])
+    return jax.lax.map(dots, [as_tiles(rows, most), as_tiles(columns, most)]).ravel()[: len(rows)]
+
+
+class Coordinates(NamedTuple):
+    """The kernels for entries in any order; a `bilinear.Form`."""
+
+    rows: Int[Array, "slots"]
+    columns: Int[Array, "slots"]
+
+    def kernel(self, wanted: int, height: int, first: Array, second: Array, on_cpu: bool) -> Array:
+        if wanted == VALUES:
+            return pair_dots(first, second, self.rows, self.columns, on_cpu)
+
+        def add(total: Array, targets: Array, sources: Array, values: Array) -> Array:
+            return total.at[targets].add(values[:, None] * second[sources])
+
+        entries = (*(self if wanted == LEFT else self[::-1]), first)
+        zeros = jnp.zeros((height, second.shape[1]), second.dtype)
+        return fold_tiles(add, zeros, entries, _TILE_ENTRIES) if on_cpu else add(zeros, *entries)

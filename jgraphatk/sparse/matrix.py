@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import jax
+from typing import NamedTuple
+
 import jax.numpy as jnp
 import scipy.sparse as sp
 from flax import struct
 from jaxtyping import Array, Float
 
 from jgraphatk.sparse import kernels
+from jgraphatk.sparse.bilinear import LEFT, VALUES, Form
 from jgraphatk.sparse.blocks import DenseMatrix, EdgeList
-from jgraphatk.sparse.devices import row_mesh, run_by_rows
+from jgraphatk.sparse.devices import keep_by_rows, row_mesh
 from jgraphatk.sparse.layout import lay_out
 from jgraphatk.sparse.operator import Entries, Operator
 from jgraphatk.sparse.pattern import Pattern
@@ -56,9 +58,6 @@ class SparseMatrix(Operator, struct.PyTreeNode):
     def with_values(self, values: Array) -> SparseMatrix:
         return SparseMatrix(jnp.where(self.pattern.used, values, 0), self.pattern, self.transposed)
 
-    def __matmul__(self, dense: Array) -> Array:
-        return _product(self.values, self.pattern, self.transposed, dense)
-
     def scaled(self, left: Array, right: Array) -> SparseMatrix:
         # Folded into the values, which XLA then computes once, outside the training loop.
         rows, columns, values = self.entries()
@@ -67,13 +66,10 @@ class SparseMatrix(Operator, struct.PyTreeNode):
     def fixed(self) -> SparseMatrix:
         return _FixedAdjacency(self.values, self.pattern, self.transposed, self.normalized().entries().values)
 
-    def _dots(self, left: Array, right: Array) -> Array:
-        def kernel(rows: Array, columns: Array, left: Array, right: Array) -> Array:
-            return kernels.pair_dots(left, right, rows, columns)
-
-        pattern = self.pattern
-        dots = run_by_rows(kernel, pattern.mesh, (pattern.rows, pattern.columns), (left, right))
-        return jnp.where(pattern.used, dots, 0)
+    def _form(self) -> Form:
+        # A `jit` that closes over this matrix learns of its devices here, as it cannot see into the kernels.
+        offsets = keep_by_rows(self.pattern.mesh, self.pattern.offsets)
+        return _Compressed(self.pattern.replace(offsets=offsets), self.transposed)
 
 
 class _FixedAdjacency(SparseMatrix):
@@ -92,25 +88,21 @@ def from_scipy(matrix: sp.sparray | sp.spmatrix, devices: int = 1, *, transpose:
     return SparseMatrix.from_scipy(matrix, devices, transpose=transpose)
 
 
-@jax.custom_vjp
-@jax.jit
-def _product(values: Array, pattern: Pattern, transposed: Pattern | None, dense: Array) -> Array:
-    def kernel(values: Array, rows: Array, columns: Array, offsets: Array, dense: Array) -> Array:
-        own_rows = jax.lax.rem(rows, offsets.shape[1] - 1)  # A device counts its rows from 0.
-        return kernels.csr_product(values, own_rows, columns, offsets[0], dense)
+class _Compressed(NamedTuple):
+    """The kernels for a CSR pattern; a `bilinear.Form`."""
 
-    if dense.shape[0] != pattern.shape[1]:
-        raise ValueError(f"cannot multiply a {pattern.shape} matrix by a {dense.shape} array")
-    parts = values, pattern.rows, pattern.columns, pattern.offsets
-    return run_by_rows(kernel, pattern.mesh, parts, (dense,))[: pattern.shape[0]]
+    pattern: Pattern
+    transposed: Pattern | None
 
-
-def _product_backward(
-    inputs: tuple[Array, Pattern, Pattern | None, Array], grad: Array
-) -> tuple[Array, None, None, Array]:
-    values, pattern, transposed, dense = inputs
-    matrix = SparseMatrix(values, pattern, transposed)
-    return matrix.pair_scores(grad, dense), None, None, matrix.T @ grad
-
-
-_product.defvjp(lambda *inputs: (_product(*inputs), inputs), _product_backward)
+    def kernel(self, wanted: int, height: int, first: Array, second: Array, on_cpu: bool) -> Array:
+        pattern, transposed = self
+        if wanted == VALUES:
+            return pattern.dots(first, second, on_cpu)
+        if wanted == LEFT:
+            return pattern.product(first, second, height, on_cpu)
+        if transposed is not None and transposed.mirror is not None:
+            return transposed.product(kernels.gather(first, transposed.mirror), second, height, on_cpu)
+        values = jnp.where(pattern.used, first, 0)
+        return kernels.Coordinates(pattern.rows, pattern.columns).kernel(
+            wanted, height, values, second, on_cpu
+        )

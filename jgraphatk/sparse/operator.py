@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int
 
-from jgraphatk.sparse import kernels
+from jgraphatk.sparse.bilinear import LEFT, VALUES, Form, contract
+from jgraphatk.sparse.kernels import Coordinates
 
 
 class Entries(NamedTuple):
@@ -42,15 +43,17 @@ class Operator(abc.ABC):
     def with_values(self, values: Float[Array, "slots"]) -> Operator:
         """The same entries with other values."""
 
-    @abc.abstractmethod
     def __matmul__(self, dense: Float[Array, "columns width"]) -> Float[Array, "rows width"]:
         """The product with a dense matrix."""
+        if dense.ndim != 2 or len(dense) != self.shape[1]:
+            raise ValueError(f"cannot multiply a {self.shape} matrix by a {dense.shape} array")
+        return self._product(dense)
 
     def pair_scores(
         self, left: Float[Array, "rows width"], right: Float[Array, "columns width"]
     ) -> Float[Array, "slots"]:
         """left[i] · right[j] for every stored entry (i, j), whatever its value."""
-        return _pair_scores(self, left, right)
+        return contract(self._form(), VALUES, self.entries().values.shape, left, right)
 
     def row_sums(self) -> Float[Array, "rows"]:
         """Σ_j M_ij: for an adjacency, the weighted degrees."""
@@ -80,24 +83,11 @@ class Operator(abc.ABC):
         """A few rows as a dense array, at the cost of one product of that width."""
         return (self.T @ jax.nn.one_hot(rows, self.shape[0], axis=0)).T
 
-    def _dots(self, left: Array, right: Array) -> Array:
-        rows, columns, _ = self.entries()
-        return kernels.pair_dots(left, right, rows, columns)
+    def _product(self, dense: Array) -> Array:
+        return contract(self._form(), LEFT, (self.shape[0], dense.shape[1]), self.entries().values, dense)
 
-
-@jax.custom_vjp
-def _pair_scores(matrix: Operator, left: Array, right: Array) -> Array:
-    return matrix._dots(left, right)
-
-
-def _pair_scores_backward(inputs: tuple[Operator, Array, Array], grad: Array) -> tuple[None, Array, Array]:
-    # Two products on the pairs' pattern; automatic differentiation would scatter instead.
-    matrix, left, right = inputs
-    weighted = matrix.with_values(grad)
-    return None, weighted @ right, weighted.T @ left
-
-
-_pair_scores.defvjp(lambda *inputs: (_pair_scores(*inputs), inputs), _pair_scores_backward)
+    def _form(self) -> Form:
+        return Coordinates(*self.entries()[:2])
 
 
 class _Scaled(Operator, struct.PyTreeNode):
@@ -122,7 +112,7 @@ class _Scaled(Operator, struct.PyTreeNode):
     def with_values(self, values: Array) -> Operator:
         return self.inner.with_values(values)
 
-    def __matmul__(self, dense: Array) -> Array:
+    def _product(self, dense: Array) -> Array:
         return self.left[:, None] * (self.inner @ (self.right[:, None] * dense))
 
     def pair_scores(self, left: Array, right: Array) -> Array:

@@ -8,6 +8,9 @@ from flax import struct
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Int
 
+from jgraphatk.sparse.devices import run_by_rows
+from jgraphatk.sparse.kernels import csr_product, gather, pair_dots
+
 
 class Pattern(struct.PyTreeNode):
     """Where a matrix's entries lie. Each device holds an equal run of rows in an equal number of slots."""
@@ -25,6 +28,26 @@ class Pattern(struct.PyTreeNode):
         devices = self.offsets.shape[0]
         offsets = self.offsets + jnp.arange(devices)[:, None] * (self.rows.shape[0] // devices)
         return offsets[:, :-1].ravel(), offsets[:, 1:].ravel()
+
+    def product(self, values: Array, dense: Array, height: int, on_cpu: bool) -> Array:
+        """The first `height` rows of the product of these values with `dense`. Missing rows are zero."""
+
+        def kernel(values: Array, rows: Array, columns: Array, offsets: Array, dense: Array) -> Array:
+            own_rows = jax.lax.rem(rows, offsets.shape[1] - 1) if self.mesh else rows  # Counted from 0.
+            return csr_product(values, own_rows, columns, offsets[0], dense, on_cpu)
+
+        product = run_by_rows(kernel, self.mesh, (values, self.rows, self.columns, self.offsets), (dense,))
+        return jnp.pad(product[:height], ((0, max(0, height - len(product))), (0, 0)))
+
+    def dots(self, left: Array, right: Array, on_cpu: bool) -> Array:
+        """left[i] · right[j] for every entry (i, j), and 0 in unused slots."""
+
+        def kernel(rows: Array, columns: Array, left: Array, right: Array) -> Array:
+            return pair_dots(left, right, rows, columns, on_cpu)
+
+        return jnp.where(
+            self.used, run_by_rows(kernel, self.mesh, (self.rows, self.columns), (left, right)), 0
+        )
 
     def find(
         self, rows: Int[Array, "pairs"], columns: Int[Array, "pairs"]

@@ -1,19 +1,20 @@
 """Dot products between the rows of a matrix that may be sparse, for a given set of pairs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jgraphatk.sparse.blocks import BlockMatrix, DenseMatrix
-from jgraphatk.sparse.devices import tile_size
+from jgraphatk.sparse.bilinear import LEFT, VALUES, contract
+from jgraphatk.sparse.blocks import DenseMatrix, leaves
 from jgraphatk.sparse.kernels import gather
 from jgraphatk.sparse.matrix import SparseMatrix
 from jgraphatk.sparse.operator import Operator
-from jgraphatk.sparse.pattern import Pattern
 
-_TILE_PAIRS = 2**11, 2**18
+_TILE_PAIRS_ON_CPU, _TILE_PAIRS = 2**11, 2**20
 
 
 def row_dots(pairs: Operator, matrix: Operator) -> Float[Array, "slots"]:
@@ -24,106 +25,97 @@ def row_dots(pairs: Operator, matrix: Operator) -> Float[Array, "slots"]:
 
     Args:
       pairs: n × n.
-      matrix: n × d; CSR or dense, with any dense rows appended, as a graph's features are.
+      matrix: n × d; CSR and dense blocks, one below the other, as a graph's features are.
     """
     matrix = matrix.with_values(matrix.entries().values)  # Folds in a pending scale.
-    blocks = [block for block, _, _ in _leaves(matrix)]
-    head = blocks.pop(0) if isinstance(blocks[0], SparseMatrix) else None
+    blocks = [block for block, _, _ in leaves(matrix)]
+    compressed = [block for block in blocks if isinstance(block, SparseMatrix)]
     arrays = [block.array for block in blocks if isinstance(block, DenseMatrix)]
-    if len(arrays) < len(blocks):
-        raise TypeError("row_dots takes a CSR or dense matrix, with only dense rows appended")
-    if not isinstance(head, SparseMatrix):
+    heights = [block.shape[0] for block in blocks]
+    if len(compressed) + len(arrays) < len(blocks) or sum(heights) != matrix.shape[0]:
+        raise TypeError("row_dots takes CSR or dense blocks, one below the other")
+    if not compressed:
         dense = jnp.concatenate(arrays)
         return pairs.pair_scores(dense, dense)
 
-    n = head.shape[0]
-    if not arrays:
-        return _sparse_dots(head.values, head.pattern, *pairs.entries()[:2])
-    with_appended = matrix @ jnp.concatenate(arrays).T
+    is_dense = np.repeat([isinstance(block, DenseMatrix) for block in blocks], heights)
+    _, columns, values = map(jnp.concatenate, zip(*(block.entries() for block in compressed), strict=True))
+    first_slots = np.cumsum([0] + [len(block.values) for block in compressed])
+    slots = [
+        jnp.stack(block.pattern.row_slots(), 1)[: block.shape[0]] + int(first)
+        for block, first in zip(compressed, first_slots, strict=False)
+    ]
+    spans = jnp.concatenate(slots)
+    if arrays:
+        spans = jnp.where(is_dense[:, None], 0, spans[jnp.cumsum(~is_dense) - 1])
+        with_dense, place = matrix @ jnp.concatenate(arrays).T, jnp.cumsum(is_dense) - 1
 
-    def dots(block: Operator, row: int, column: int) -> Array:
-        rows, columns, _ = block.entries()
-        low, high = jnp.minimum(rows + row, columns + column), jnp.maximum(rows + row, columns + column)
-        appended = with_appended[low, jnp.maximum(high - n, 0)]
-        if max(row, column) >= n:
-            return appended
-        within = _sparse_dots(head.values, head.pattern, jnp.minimum(low, n - 1), jnp.minimum(high, n - 1))
-        return jnp.where(high < n, within, appended)
+    def dots(block: Operator, rows: slice, others: slice) -> Array:
+        left, right = block.entries().rows + rows.start, block.entries().columns + others.start
+        total = jnp.zeros(len(left), values.dtype)
+        if not (is_dense[rows].all() or is_dense[others].all()):
+            total = contract(_Merge(columns, spans[left], spans[right]), VALUES, total.shape, values, values)
+        for one, other, reach in ((left, right, others), (right, left, rows)):
+            if is_dense[reach].any():
+                total = jnp.where(jnp.asarray(is_dense)[other], with_dense[one, place[other]], total)
+        return total
 
-    return jnp.concatenate([dots(*leaf) for leaf in _leaves(pairs)])
-
-
-def _leaves(matrix: Operator, row: int = 0, column: int = 0) -> Iterator[tuple[Operator, int, int]]:
-    """The innermost blocks and their corners, in the order of the entries."""
-    if not isinstance(matrix, BlockMatrix):
-        yield matrix, row, column
-        return
-    for block, (down, right) in zip(matrix.blocks, matrix.corners, strict=True):
-        yield from _leaves(block, row + down, column + right)
+    return jnp.concatenate([dots(*leaf) for leaf in leaves(pairs)])
 
 
-class _Walk:
-    """Walks two rows side by side, as a merge does, for a tile of pairs at a time.
+class _Merge(NamedTuple):
+    """Walks each pair's two rows side by side, as a merge does; a `bilinear.Form`.
 
-    Attributes:
-      tiles: positions in the list of pairs. Pairs of similar length share a tile, so that one long row
-        does not hold up many short ones. The last tile is filled with a position past the end.
+    Its operands are a weight per pair, and the matrix's values as the left and as the right rows read them.
     """
 
-    def __init__(self, pattern: Pattern, rows: Int[Array, "pairs"], columns: Int[Array, "pairs"]) -> None:
-        self.columns, self.ends = pattern.columns, (rows, columns)
-        self.starts, self.stops = pattern.row_slots()
-        lengths = self.stops - self.starts
-        count, tile = rows.shape[0], max(1, min(rows.shape[0], tile_size(*_TILE_PAIRS)))
-        order = jnp.argsort(lengths[rows] + lengths[columns], descending=True)
-        self.tiles = jnp.pad(order, (0, -count % tile), constant_values=count).reshape(-1, tile)
+    columns: Int[Array, "slots"]
+    left: Int[Array, "pairs 2"]  # A row's first slot, and the one after its last.
+    right: Int[Array, "pairs 2"]
 
-    def fold(self, visit: Callable[..., Array], total: Array, tile: Int[Array, "tile"]) -> Array:
+    def kernel(self, wanted: int, height: int, first: Array, second: Array, on_cpu: bool) -> Array:
+        # Pairs of similar length share a tile, so that one long row does not hold up many short ones.
+        count = len(self.left)
+        tile = max(1, min(count, _TILE_PAIRS_ON_CPU if on_cpu else _TILE_PAIRS))
+        order = jnp.argsort(jnp.diff(self.left + self.right)[:, 0], descending=True)
+        tiles = jnp.pad(order, (0, -count % tile), constant_values=count).reshape(-1, tile)
+
+        def add_dots(total: Array, tile: Array) -> Array:
+            def add(dots: Array, left: Array, right: Array, shared: Array) -> Array:
+                return dots + jnp.where(shared, gather(first, left) * gather(second, right), 0)
+
+            return total.at[tile].set(self._fold(add, jnp.zeros(tile.shape, total.dtype), tile), mode="drop")
+
+        def add_gradient(total: Array, tile: Array) -> Array:
+            weights = jnp.take(first, tile, fill_value=0)
+
+            def add(total: Array, left: Array, right: Array, shared: Array) -> Array:
+                target, source = (left, right) if wanted == LEFT else (right, left)
+                return total.at[target].add(jnp.where(shared, weights * gather(second, source), 0))
+
+            return self._fold(add, total, tile)
+
+        add_tile, zeros = add_dots if wanted == VALUES else add_gradient, jnp.zeros(height, first.dtype)
+        return (
+            jax.lax.scan(lambda total, tile: (add_tile(total, tile), None), zeros, tiles)[0]
+            if count
+            else zeros
+        )
+
+    def _fold(self, visit: Callable[..., Array], total: Array, tile: Int[Array, "tile"]) -> Array:
         """Folds visit(total, left slots, right slots, whether they share a column) over the walk."""
-        left_row, right_row = (end.at[tile].get(mode="clip") for end in self.ends)
-        left_stop, right_stop = self.stops[left_row], self.stops[right_row]
+        left_start, left_stop = self.left.at[tile].get(mode="clip").T
+        right_start, right_stop = self.right.at[tile].get(mode="clip").T
 
-        def unfinished(state: tuple[Array, Array, Array]) -> Array:
-            return (state[0] < left_stop) & (state[1] < right_stop)
+        def unfinished(left: Array, right: Array, _: Array) -> Array:
+            return (left < left_stop) & (right < right_stop)
 
         def step(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             left, right, total = state
-            live = unfinished(state)
+            live = unfinished(*state)
             slots = jnp.where(live, left, 0), jnp.where(live, right, 0)
             gap = gather(self.columns, slots[0]) - gather(self.columns, slots[1])
             return left + (gap <= 0), right + (gap >= 0), visit(total, *slots, live & (gap == 0))
 
-        start = self.starts[left_row], self.starts[right_row], total
-        return jax.lax.while_loop(lambda state: unfinished(state).any(), step, start)[2]
-
-
-@jax.custom_vjp
-@jax.jit
-def _sparse_dots(values: Array, pattern: Pattern, rows: Array, columns: Array) -> Array:
-    def add(total: Array, left: Array, right: Array, shared: Array) -> Array:
-        return total + jnp.where(shared, gather(values, left) * gather(values, right), 0)
-
-    walk = _Walk(pattern, rows, columns)
-    dots = jax.lax.map(lambda tile: walk.fold(add, jnp.zeros(tile.shape, values.dtype), tile), walk.tiles)
-    return jnp.zeros(rows.shape, values.dtype).at[walk.tiles].set(dots, mode="drop")
-
-
-def _sparse_dots_backward(
-    inputs: tuple[Array, Pattern, Array, Array], grad: Array
-) -> tuple[Array, None, None, None]:
-    values, pattern, rows, columns = jax.tree.map(jnp.asarray, inputs)
-    walk = _Walk(pattern, rows, columns)
-
-    def add_tile(total: Array, tile: Array) -> tuple[Array, None]:
-        weights = jnp.take(grad, tile, fill_value=0)
-
-        def add(total: Array, left: Array, right: Array, shared: Array) -> Array:
-            weight = jnp.where(shared, weights, 0)
-            return total.at[left].add(weight * values[right]).at[right].add(weight * values[left])
-
-        return walk.fold(add, total, tile), None
-
-    return jax.lax.scan(add_tile, jnp.zeros_like(values), walk.tiles)[0], None, None, None
-
-
-_sparse_dots.defvjp(lambda *inputs: (_sparse_dots(*inputs), inputs), _sparse_dots_backward)
+        start = left_start, right_start, total
+        return jax.lax.while_loop(lambda state: unfinished(*state).any(), step, start)[2]

@@ -1,14 +1,18 @@
 """One contract for every operator: its results and gradients are those of a dense NumPy matrix."""
 
+import functools
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from jax.interpreters import mlir
 
 from jgraphatk import sparse
 from jgraphatk.errors import InputError
-from jgraphatk.sparse import BlockMatrix, DenseMatrix, EdgeList, SparseMatrix, kernels
+from jgraphatk.sparse import BlockMatrix, DenseMatrix, EdgeList, SparseMatrix, bilinear, kernels
 
 ROWS, COLUMNS, WIDTH = 13, 9, 5  # No number of devices divides the rows.
 
@@ -22,6 +26,8 @@ MATRIX[[4, -1]] = MATRIX[:, -1] = 0
 LEFT, RIGHT = normal(2, ROWS, WIDTH), normal(3, COLUMNS, WIDTH)
 ROW_SCALE, COLUMN_SCALE = normal(4, ROWS), normal(5, COLUMNS)
 PICKED = np.array([7, 0, 7, 4])
+NATIVE = "cpu_csr_sparse_dense_ffi"
+NATIVE_ALLOWED = jax.export.DisabledSafetyCheck.custom_call(NATIVE)
 
 
 def csr(matrix=MATRIX, devices=1):
@@ -150,29 +156,112 @@ def test_gradients_reach_the_scales(results):
     assert_close(results["scale gradients"][1], ROW_SCALE @ terms)
 
 
-def test_a_gradient_can_itself_be_differentiated():
+def energy(multiply, score, values, right):
+    """A function that is not linear in either argument, and passes through every kernel."""
+    product = multiply(values, right)
+    return (jnp.sin(product) ** 2).sum() + (values * jnp.sin(score(product, right))).sum()
+
+
+@pytest.mark.parametrize(
+    "name", ["csr", "csr without a transpose", "csr on 4 devices", "edge list", "blocks"]
+)
+def test_forward_and_second_derivatives_are_those_of_dense_algebra(name):
+    operator = OPERATORS[name]()
+    rows, columns, values = operator.entries()
+    used = operator.with_values(jnp.ones_like(values)).entries().values
+    ours = functools.partial(energy, lambda v, r: operator.with_values(v) @ r, operator.pair_scores)
+    dense = functools.partial(
+        energy,
+        lambda v, r: jnp.zeros(MATRIX.shape).at[rows, columns].add(used * v) @ r,
+        lambda left, right: used * (left @ right.T)[rows, columns],
+    )
+    point, direction = (values / 2, RIGHT / 2), (normal(6, len(values)), normal(7, COLUMNS, WIDTH))
+
+    def derivatives(function):
+        def slope(*point):
+            return jax.jvp(function, point, direction)[1]
+
+        forward_over_reverse = jax.jvp(jax.grad(function, (0, 1)), point, direction)[1]
+        return slope(*point), forward_over_reverse, jax.grad(slope, (0, 1))(*point)
+
+    actual, expected = (jax.jit(derivatives, static_argnums=0)(each) for each in (ours, dense))
+    jax.tree.map(functools.partial(np.testing.assert_allclose, rtol=1e-3, atol=1e-3), actual, expected)
+
+
+def check_batches(build):
+    """Maps over operands, values and patterns, alone and nested, and differentiates the result."""
+    matrices = np.stack([MATRIX, MATRIX[::-1], MATRIX[:, ::-1]])
+    stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *map(build, matrices))
+    operands, one = normal(6, COLUMNS, WIDTH, 2), build(MATRIX)
+
+    def over_operands(operator, operands):
+        return jax.vmap(operator.__matmul__, 2)(operands)
+
+    def over_both(operands):
+        return jax.vmap(over_operands, (0, None))(stacked, operands)
+
+    def scores(operator):
+        return operator.with_values(operator.entries().values * operator.pair_scores(LEFT, RIGHT)) @ RIGHT
+
+    @jax.jit
+    def run():
+        return (
+            over_both(operands),
+            jax.vmap(lambda right: jax.vmap(lambda operator: operator @ right)(stacked), 2, 1)(operands),
+            jax.grad(lambda operands: (over_both(operands) ** 2).sum() / 2)(operands),
+            jax.vmap(lambda factor: one.with_values(factor * one.entries().values) @ RIGHT)(jnp.arange(2.0)),
+            jax.vmap(scores)(stacked),
+        )
+
+    nested, swapped, gradient, by_values, scored = run()
+    assert_close(nested, np.einsum("mrc,cwb->mbrw", matrices, operands))
+    assert_close(swapped, np.einsum("mrc,cwb->mbrw", matrices, operands))
+    assert_close(gradient, np.einsum("mrc,mrd,dwb->cwb", matrices, matrices, operands))
+    assert_close(by_values, [0 * MATRIX @ RIGHT, MATRIX @ RIGHT])
+    assert_close(scored, matrices * (LEFT @ RIGHT.T) @ RIGHT)
+
+
+@pytest.mark.parametrize("build", [csr, functools.partial(csr, devices=2), edge_list])
+def test_batches_of_operands_values_and_patterns(build):
+    check_batches(build)
+
+
+def lowered(platform, function, *arguments):
+    return jax.export.export(jax.jit(function), platforms=[platform], disabled_checks=[NATIVE_ALLOWED])(
+        *arguments
+    ).mlir_module()
+
+
+def batched_gradients(matrix):
+    def loss(left, right):
+        return (left * (matrix @ right)).sum() + (matrix.pair_scores(left, right) ** 2).sum()
+
+    return jax.vmap(jax.grad(loss, (0, 1)))(jnp.stack([LEFT, -LEFT]), jnp.stack([RIGHT, -RIGHT]))
+
+
+def test_on_a_cpu_batched_gradients_use_the_native_kernel_and_no_scatter():
     matrix = csr()
-
-    def penalty(right):
-        return (jax.grad(lambda x: ((matrix @ x) ** 2).sum() / 2)(right) ** 2).sum() / 2
-
-    gram = MATRIX.T @ MATRIX
-    assert_close(jax.jit(jax.grad(penalty))(RIGHT), gram @ gram @ RIGHT)
+    text = lowered("cpu", lambda: batched_gradients(matrix))
+    assert NATIVE in text
+    assert "stablehlo.scatter" not in text
 
 
-def test_a_batch_of_operands_gives_a_batch_of_products():
-    batch = normal(6, 3, COLUMNS, WIDTH)
-    assert_close(jax.jit(jax.vmap(csr().__matmul__))(batch), MATRIX @ batch)
+def test_a_batch_of_operands_is_one_product_of_their_joint_width():
+    text = lowered("cpu", jax.vmap(csr().__matmul__), normal(6, 8, COLUMNS, WIDTH))
+    assert re.findall(rf"{NATIVE}.*-> tensor<(\w+)>", text) == [f"{ROWS}x{8 * WIDTH}xf32"]
 
 
-def test_products_and_gradients_use_the_native_kernel_and_no_scatter():
-    def loss(matrix, left, right):
-        return (matrix @ right).sum() + (matrix.pair_scores(left, right) ** 2).sum()
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_on_an_accelerator_every_scatter_is_sorted_and_nothing_loops(platform):
+    matrix = csr()
+    text = lowered(platform, lambda: batched_gradients(matrix))
+    assert set(re.findall(r'"stablehlo.scatter".*indices_are_sorted = (\w+)', text)) == {"true"}
+    assert "stablehlo.while" not in text
 
-    program = jax.jit(jax.value_and_grad(loss, (1, 2))).trace(csr(), LEFT, RIGHT)
-    text = program.lower(lowering_platforms=("cpu",)).as_text()
-    assert "cpu_csr_sparse_dense" in text
-    assert "scatter" not in text
+
+def test_products_run_with_jit_disabled():
+    with jax.disable_jit():
+        assert_close(csr() @ RIGHT, MATRIX @ RIGHT)
 
 
 def test_an_operand_of_the_wrong_height_is_refused():
@@ -201,11 +290,13 @@ def test_only_a_well_filled_matrix_becomes_dense():
 def test_pair_dots_over_several_tiles_and_a_partial_one():
     left, right = normal(7, 40, 512), normal(8, 30, 512)
     rows, columns = np.random.default_rng(0).integers((40, 30), size=(1001, 2)).T
-    assert_close(kernels.pair_dots(left, right, rows, columns), (left @ right.T)[rows, columns])
+    pairs = EdgeList(rows, columns, np.ones(len(rows)), (40, 30))
+    assert_close(pairs.pair_scores(left, right), (left @ right.T)[rows, columns])
 
 
-@pytest.mark.parametrize("devices", [1, 4])
-def test_membership_search_finds_exactly_the_stored_entries(devices):
+@pytest.mark.parametrize(("devices", "form"), [(1, "cpu"), (4, "cpu"), (1, "default")])
+def test_membership_search_finds_exactly_the_stored_entries(devices, form, monkeypatch):
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda **forms: forms[form]())
     stored = normal(9, 21, 70) > np.linspace(-4, 4, 21)[:, None]  # From a full row down to empty ones.
     rows, columns = np.indices(stored.shape).reshape(2, -1)
     found = jax.jit(csr(stored, devices).pattern.contains)(rows, columns)
@@ -234,24 +325,39 @@ def test_capacities_are_few_and_waste_little():
     assert len(set(capacities)) == 3 * 4 + 1
 
 
+@pytest.fixture
+def accelerator_kernels():
+    """Makes the CPU compile the kernels that are written for accelerators."""
+
+    def register(on_cpu):
+        rule = mlir.lower_fun(functools.partial(bilinear._evaluate, on_cpu=on_cpu), multiple_results=False)
+        mlir.register_lowering(bilinear._contract_p, rule, "cpu")
+
+    register(on_cpu=False)
+    yield
+    register(on_cpu=True)
+
+
 @pytest.mark.parametrize("devices", [1, 4])
-def test_the_accelerators_kernels_match_numpy_too(devices, monkeypatch):
-    monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: default())
-    # Shapes of its own, so that no other test's trace is reused.
-    dense = normal(10, 23, 67) * (normal(11, 23, 67) > np.linspace(-4, 4, 23)[:, None])
-    matrix, left, right = csr(dense, devices), normal(12, 23, 3), normal(13, 67, 3)
-    everywhere = np.indices(dense.shape).reshape(2, -1)
+def test_the_accelerators_kernels_match_numpy_too(devices, accelerator_kernels):
+    dense = normal(10, 23, 267) * (normal(11, 23, 267) > np.linspace(-4, 4, 23)[:, None])
+    matrix, left, right = csr(dense, devices), normal(12, 23, 3), normal(13, 267, 3)
 
     def run(matrix):
-        scores = matrix.with_values(matrix.pair_scores(left, right)).entries()
-        return matrix @ right, matrix.T @ left, scores, matrix.pattern.find(*everywhere)[1]
+        product, pull_back = jax.vjp(matrix.__matmul__, right)
+        return product, *pull_back(left), matrix.with_values(matrix.pair_scores(left, right)).entries()
 
-    assert "cpu_csr" not in jax.jit(run).lower(matrix).as_text()
-    product, transposed, scores, found = jax.jit(run)(matrix)
+    program = jax.jit(run).lower(matrix)
+    assert "stablehlo.scatter" in program.as_text()
+    product, transposed, scores = program.compile()(matrix)
     assert_close(product, dense @ right)
     assert_close(transposed, dense.T @ left)
     assert_close(densify(*scores, dense.shape), left @ right.T * (dense != 0))
-    np.testing.assert_array_equal(found, dense.ravel() != 0)
+
+
+@pytest.mark.parametrize("build", [csr, edge_list])
+def test_the_accelerators_kernels_take_batches_too(build, accelerator_kernels):
+    check_batches(build)
 
 
 def test_unused_slots_do_not_crowd_on_one_row_or_column():
@@ -261,7 +367,7 @@ def test_unused_slots_do_not_crowd_on_one_row_or_column():
 
 
 def test_a_long_edge_list_is_right_and_holds_no_array_of_slots_by_width(monkeypatch):
-    monkeypatch.setattr(sparse.blocks, "_LONG_LIST", 1000)
+    monkeypatch.setattr(kernels, "_TILE_ENTRIES", 1000)
     rows, columns = np.random.default_rng(0).integers((ROWS, COLUMNS), size=(50_001, 2)).T
     values, left, right = normal(14, len(rows)) / 100, normal(15, ROWS, 64), normal(16, COLUMNS, 64)
 

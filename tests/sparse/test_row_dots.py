@@ -9,26 +9,43 @@ from jgraphatk.sparse import BlockMatrix, DenseMatrix, EdgeList, SparseMatrix
 from jgraphatk.sparse.row_dots import row_dots
 
 
-@pytest.mark.parametrize(("appended", "devices"), [(0, 4), (3, 1)])
-def test_dots_and_gradients_match_dense_numpy(appended, devices):
-    rng, n = np.random.default_rng(0), 41 + appended
+def stacked(dense, kinds, devices):
+    """The first 41 rows as CSR, and three more for each of the other kinds."""
+    starts = [0, *range(41, len(dense), 3)]
+    blocks = tuple(
+        DenseMatrix(jnp.asarray(rows))
+        if kind == "dense"
+        else SparseMatrix.from_scipy(sp.csr_array(rows), devices)
+        for kind, rows in zip(["csr", *kinds], np.split(dense, starts[1:]), strict=True)
+    )
+    return BlockMatrix(blocks, tuple((start, 0) for start in starts)) if kinds else blocks[0]
+
+
+@pytest.mark.parametrize(("kinds", "devices"), [((), 4), (("csr",), 2), (("dense", "csr", "dense"), 1)])
+def test_dots_and_their_derivatives_match_dense_numpy(kinds, devices):
+    rng, n = np.random.default_rng(0), 41 + 3 * len(kinds)
     dense = np.float32(rng.normal(size=(n, 50)) * (rng.random((n, 50)) < rng.random((n, 1)) ** 3))
     dense[[0, 40]], dense[7] = 0, 1  # Empty rows at both ends, and a full one.
-    matrix = SparseMatrix.from_scipy(sp.csr_array(dense[:41]), devices)
-    if appended:
-        matrix = BlockMatrix((matrix, DenseMatrix(jnp.asarray(dense[41:]))), ((0, 0), (41, 0)))
     ends, weights = rng.integers(n, size=(5000, 2)), np.float32(rng.normal(size=5000))
 
     @jax.jit
     def compute(matrix, pairs):
-        dots, pull_back = jax.vjp(lambda v: row_dots(pairs, matrix.with_values(v)), matrix.entries().values)
-        return dots, matrix.with_values(*pull_back(weights)) @ jnp.eye(50)
+        def dots(values):
+            return row_dots(pairs, matrix.with_values(values))
 
-    dots, gradient = compute(matrix, EdgeList.of_pairs(jnp.asarray(ends), n))
-    assert_allclose(dots, (dense @ dense.T)[tuple(ends.T)], atol=1e-4)
+        values = matrix.entries().values
+        # The gradient is linear in the values, so its derivative along them is the gradient again.
+        gradients = jax.jvp(jax.grad(lambda values: weights @ dots(values)), (values,), (values,))
+        as_dense = [matrix.with_values(each) @ jnp.eye(50) for each in gradients]
+        return jax.vmap(dots)(jnp.stack([values, 2 * values])), as_dense
+
+    dots, gradients = compute(stacked(dense, kinds, devices), EdgeList.of_pairs(jnp.asarray(ends), n))
+    assert_allclose(dots, np.outer([1, 4], (dense @ dense.T)[tuple(ends.T)]), atol=1e-4)
     summed = sp.coo_array((weights, tuple(ends.T)), (n, n)).toarray()
-    stored = (dense != 0) | (np.arange(n) >= 41)[:, None]
-    assert_allclose(gradient, (summed + summed.T) @ dense * stored, atol=1e-3)
+    stored = (dense != 0) | np.repeat([False, *(kind == "dense" for kind in kinds)], [41] + [3] * len(kinds))[
+        :, None
+    ]
+    assert_allclose(gradients, [(summed + summed.T) @ dense * stored] * 2, atol=1e-3)
 
 
 def test_no_array_is_as_large_as_the_dense_matrix():
