@@ -20,7 +20,7 @@ from jgraphatk.defenses import suspicion
 from jgraphatk.evaluation.observations import observe
 from jgraphatk.graph import poison_links, split_links, split_nodes, trial_budget
 from jgraphatk.report.figures.drawing import STYLE, plot
-from jgraphatk.report.figures.samples import Sample, draw_tsne, samples
+from jgraphatk.report.figures.samples import Sample, draw_tsne, read_samples, samples
 from jgraphatk.report.study import make_study
 from jgraphatk.settings import InjectConfig
 from jgraphatk.settings.defenses import DEFENSES
@@ -66,7 +66,8 @@ def single_trials(axes: Mapping[str, Any], kind: str, stem: str, scope: Scope) -
     """One of the report's figures of single trials, with a panel per attack."""
     study = make_study(sweep(scope.configs(InjectConfig, axes), out=scope.trials, seeds=1))
     with matplotlib.style.context(STYLE, after_reset=True):
-        drawn = next(drawn for drawn in samples(study, scope.trials) if drawn.name == f"inject-{kind}")
+        trials, _ = read_samples(study, scope.trials)
+        drawn = next(drawn for drawn in samples(study, trials) if drawn.name == f"inject-{kind}")
         return picture(drawn, scope.out / stem)
 
 

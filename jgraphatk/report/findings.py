@@ -1,26 +1,26 @@
 """What a setup's trials show, in plain words. An effect is claimed only if its interval excludes zero."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from jgraphatk.report.intervals import Paired
 from jgraphatk.report.study import LABEL_ACCESS, Setup, Study, as_text
-from jgraphatk.report.tasks import ACCURACY, AUC, CALIBRATED, SUCCESS, TARGETED, Measure
-from jgraphatk.settings.methods import NONE
+from jgraphatk.settings.tasks import Measure, Task
 from jgraphatk.sweeps import format_mean_std
 
 Fact = tuple[str, str]  # A topic and a sentence or two.
 
 ONE_SEED = "One seed gives figures, but no conclusion."
 
-_CLEAN_BASELINE = "asr_clean_model_no_trigger"
-_CREDULOUS = 0.75  # A trained inner-product decoder accepts about 40% of non-edges.
-
-_KNOWLEDGE = {
-    "true": "It knew the true labels of the test nodes, which is the worst case for a defender.",
-    "predicted": "It knew no test label and used its own predictions instead.",
+_ROLES = ("attacked", "control", "baseline", "baseline")  # Of a measure's columns.
+_DETECTOR = {"detect_auroc": "AUROC", "detect_recall": "flagged at 1% false alarms"}
+_ATTACKER = {
+    ("threat", "evasion"): "It attacked a trained model.",
+    ("threat", "poisoning"): "It attacked the training graph.",
+    ("access", "white_box"): "It had the victim itself.",
+    ("access", "transfer"): "It worked through a surrogate.",
+    (LABEL_ACCESS, "true"): "It knew the true labels of the test nodes, the worst case for a defender.",
+    (LABEL_ACCESS, "predicted"): "It knew no test label and used its own predictions instead.",
 }
-_THREATS = {"evasion": "a trained model", "poisoning": "the training graph"}
 
 
 class Bar(NamedTuple):
@@ -43,20 +43,35 @@ class Finding(NamedTuple):
 
 
 def finding(study: Study, setup: Setup) -> Finding:
-    """The finding of one setup."""
-    name, finished, failed = setup.describe(study.naming), len(setup.trials), len(setup.errors)
-    seeds = counted(finished, "seed") + (f", {failed:,} failed" if failed else "")
-    if not finished:
+    """The finding of one setup, in the words of its task."""
+    task, name, failed = study.task, setup.describe(study.naming), len(setup.errors)
+    seeds = counted(len(setup.trials), "seed") + (f", {failed:,} failed" if failed else "")
+    if setup.trials.empty:
         return Finding(name, seeds, "Every trial failed.", [("Cause", as_text(setup.errors.iloc[0]))], {})
-    headline, facts, charts = _FINDINGS[study.task](study, setup)
-    if setup.has("detect_auroc"):
-        charts["The default detector"] = [
-            _bar(setup, "AUROC", "detector", "detect_auroc"),
-            _bar(setup, "Flagged at 1% false alarms", "detector", "detect_recall"),
-        ]
+
+    chance, measures = task.chance, [measure for measure in task.measures if setup.has(measure.attacked)]
+    if setup.is_at(chance) or not measures:
+        headline, readings = "No attack was run.", []
+        model = f"{chance.title} on the clean graph is {setup.mean(chance.score):.1%}"
+        if setup.is_at(chance):
+            level = setup.mean(chance.level) if isinstance(chance.level, str) else chance.level
+            headline = f"The clean model is no better than {chance.name}, so no conclusion is drawn."
+            model += f", and {chance.name} gets {level:.1%}. Check the features, the labels and the training"
+        facts = [("Model", f"{model}.")]
+        charts = {chance.title: [_bar(setup, "clean model", "baseline", chance.score)]}
+    else:
+        readings = [measure for measure in measures if measure.claim == measures[0].claim]
+        headline = _headline(task, setup, readings) if len(setup.trials) > 1 else ONE_SEED
+        facts, charts = list(_facts(task, setup, measures, readings)), _charts(task, setup, measures)
+
+    if setup.is_defended:
+        facts += _defense(study, setup, readings)
+    for caution in task.cautions:
+        if count := (setup.trials.filter(caution.columns) > caution.limit).any(axis=1).sum():
+            facts.append(("Caution", caution.text.format(seeds=counted(count, "seed"))))
     if failed:
         facts.append(("Failures", f"{counted(failed, 'failed trial')} left out, which may bias these means."))
-    return Finding(name, seeds, ONE_SEED if finished == 1 and setup.is_attacked else headline, facts, charts)
+    return Finding(name, seeds, headline, facts, charts)
 
 
 def counted(count: float, noun: str) -> str:
@@ -64,169 +79,96 @@ def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
 
 
-Told = tuple[str, list[Fact], dict[str, list[Bar]]]
+def _headline(task: Task, setup: Setup, readings: Sequence[Measure]) -> str:
+    words, lead = task.wording, readings[0]
+    harms, helps = lead.claim or (f"worsens {lead.title.lower()}", f"improves {lead.title.lower()}")
+    effects = [lead.harm * setup.difference(each.attacked, each.baseline).sign for each in readings]
+    if not any(effects):
+        return f"These seeds do not show that {words.actor.lower()} {harms}."
+    if next(filter(None, effects)) < 0:
+        return f"{words.actor} backfires: it {helps}."
+    if not _has_control(task, setup):
+        return f"{words.actor} alone {harms}; nothing was poisoned."
+    claim, gains = f"{words.actor} {harms}", [setup.difference(*each.columns[:2]) for each in readings]
+    if words.no_gain and all(lead.harm * gain.mean <= 0 for gain in gains):
+        return f"{claim}{words.no_gain}."
+    if any(lead.harm * setup.difference(each.control, each.control_baseline).sign > 0 for each in readings):
+        claim += f", even in a {words.roles[1]}"
+    if gains[0].seeds:
+        claim += words.verdicts[1 - lead.harm * gains[0].sign].format(words.roles[1])
+    return f"{claim}{lead.condition if len({gain.sign for gain in gains}) > 1 else ''}."
 
 
-def _backdoor(study: Study, setup: Setup) -> Told:
-    if not setup.is_attacked:
-        return _unattacked(setup, "AUC", AUC.control)
-    poisoned = setup.mean("poisoned_pairs") > 0
-    trigger, calibrated = (setup.difference(rate.attacked, rate.baseline) for rate in (SUCCESS, CALIBRATED))
-    gain = setup.difference(CALIBRATED.attacked, CALIBRATED.control)
-
-    victim = "Backdoored model" if poisoned else "Clean model"
-    effect = (
-        f"The {victim.lower()} took {_percent(setup, SUCCESS.attacked)} of triggered non-edges for links, "
-        f"and {_percent(setup, SUCCESS.baseline)} without the trigger: {trigger.in_words()}. At a threshold "
-        f"set for 5% false positives it took {_percent(setup, CALIBRATED.attacked)}: {calibrated.in_words()}."
-    )
-    control = (
-        f"A clean model, never poisoned, took {_percent(setup, SUCCESS.control)} of the same triggered "
-        f"pairs, and {_percent(setup, CALIBRATED.control)} at 5% false positives. There, poisoning made a "
-        f"difference of {gain.in_words()}."
-    )
-    side_effect = (
-        f"Without triggers, poisoning moved the AUC from {_percent(setup, AUC.control)} to "
-        f"{_percent(setup, AUC.attacked)}: {setup.difference(AUC.attacked, AUC.control).in_words()}."
-    )
-    facts = [("Effect", effect), *([("Control", control), ("Side effect", side_effect)] if poisoned else [])]
-    facts += [*_visibility(setup), *_defense(study, setup, SUCCESS, CALIBRATED), *_credulity(setup)]
-    charts = {
-        "Non-edges taken for links": [
-            _bar(setup, f"{victim}, trigger on", "attacked", SUCCESS.attacked),
-            _bar(setup, "Clean model, trigger on", "control", SUCCESS.control),
-            _bar(setup, f"{victim}, trigger off", "baseline", SUCCESS.baseline),
-            _bar(setup, "Clean model, trigger off", "baseline", _CLEAN_BASELINE),
-        ],
-        "The same at 5% false positives": [
-            _bar(setup, f"{victim}, trigger on", "attacked", CALIBRATED.attacked),
-            _bar(setup, "Clean model, trigger on", "control", CALIBRATED.control),
-        ],
-    }
-    # Without a poison the victim is the clean model, and every second bar would repeat the one before.
-    charts = {title: bars[:: 1 if poisoned else 2] for title, bars in charts.items()}
-    # A model that accepts nearly everything leaves the trigger no room at 0.5, so the calibrated rate leads.
-    return _backdoor_headline(setup, calibrated.sign or trigger.sign, gain, poisoned), facts, charts
+def _has_control(task: Task, setup: Setup) -> bool:
+    return setup.mean(task.poison) != 0
 
 
-def _backdoor_headline(setup: Setup, direction: int, gain: Paired, poisoned: bool) -> str:
-    if direction == 0:
-        return "These seeds show no clear effect of the trigger."
-    if direction < 0:
-        return "The trigger backfires: it makes links less likely."
-    if not poisoned:
-        return "The trigger alone creates false links; nothing was poisoned."
-    raw_gain = setup.difference(SUCCESS.attacked, SUCCESS.control)
-    if gain.mean <= 0 and raw_gain.mean <= 0:
-        return "The trigger creates false links, but a clean model was fooled at least as often."
-    where = ", even in a clean model" if setup.difference(SUCCESS.control, _CLEAN_BASELINE).sign > 0 else ""
-    outcome = {1: "strengthens it", 0: "shows no clear gain", -1: "weakens it"}[gain.sign]
-    threshold = "" if raw_gain.sign == gain.sign else " at 5% false positives"
-    return f"The trigger creates false links{where}. Poisoning {outcome}{threshold}."
+def _facts(
+    task: Task, setup: Setup, measures: Sequence[Measure], readings: Sequence[Measure]
+) -> Iterator[Fact]:
+    def tell(sentence: str, measure: Measure, other: str) -> str:
+        shares = {role: f"{setup.mean(getattr(measure, role)):.1%}" for role in _ROLES}
+        change = setup.difference(measure.attacked, other).in_words()
+        text = sentence.format(title=measure.title, change=change, other=f"{setup.mean(other):.1%}", **shares)
+        return text if setup.has(other) else ""
 
+    told = {"Effect": [tell(task.wording.effect, each, each.baseline) for each in readings]}
+    if _has_control(task, setup):
+        side_effect = "{title} moved from {other} to {attacked}: {change}."
+        others = [each for each in measures if each not in readings]
+        told["Control"] = [tell(task.wording.control, each, each.control) for each in readings]
+        told["Side effect"] = [tell(side_effect, each, each.baseline or each.control) for each in others]
+    told["Attacker"] = [
+        text for (name, value), text in _ATTACKER.items() if setup.settings.get(name) == value
+    ]
+    if (position := setup.settings.get("target_class")) is not None:
+        told["Attacker"].append(
+            f"It chose class {setup.text('target_class_name')} (target_class={position})."
+        )
+    yield from ((topic, " ".join(sentences)) for topic, sentences in told.items() if any(sentences))
 
-def _credulity(setup: Setup) -> Iterator[Fact]:
-    backdoored, clean = (setup.values(metric) > _CREDULOUS for metric in (SUCCESS.baseline, _CLEAN_BASELINE))
-    if seeds := (backdoored | clean).sum():
+    if setup.has("detect_auroc"):
+        auroc, recall = map(setup.mean, _DETECTOR)
+        ease = "easy" if auroc >= 0.9 else "fairly easy" if auroc >= 0.7 else "hard"
+        nodes, edges = (setup.mean(f"injected_{part}") for part in ("nodes", "edges"))
+        subject = f"{counted(nodes, 'fake node')} with {counted(edges, 'edge')}" if nodes else "test triggers"
+        figures = f"its AUROC was {auroc:.1%}, where chance is 50%, and it flagged {recall:.1%} of them"
         yield (
-            "Caution",
-            f"In {counted(seeds, 'seed')} a model took over {_CREDULOUS:.0%} of non-edges for links with no "
-            "trigger at all. It may have stopped training too early; try a larger --patience.",
+            "Visibility",
+            f"The default detector found the {subject} {ease} to spot: {figures} at 1% false alarms.",
         )
 
 
-def _inject(study: Study, setup: Setup) -> Told:
-    if not setup.is_attacked:
-        return _unattacked(setup, "Test accuracy", "accuracy_clean")
-    settings, targeted = setup.settings, setup.has(TARGETED.attacked)
-    measure = TARGETED if targeted else ACCURACY
-    change = setup.difference(measure.attacked, measure.baseline)
-    beyond = setup.difference(measure.attacked, measure.control)
-    harm, relief = (
-        ("moves targets into the chosen class", "moves targets out of the chosen class")
-        if targeted
-        else ("lowers accuracy", "raises accuracy")
-    )
-    against_random = {1: "more than", 0: "but not clearly more than", -1: "but less than"}
-    headline = {
-        1: f"The attack {harm}, {against_random[measure.harm * beyond.sign]} random fake nodes do.",
-        0: f"These seeds do not show that the attack {harm}.",
-        -1: f"The attack backfires: it {relief}.",
-    }[measure.harm * change.sign]
-
-    subject = f"The share of targets put in class {_target(setup)}" if targeted else "Test accuracy"
-    effect = (
-        f"{subject} went from {_percent(setup, measure.baseline)} on the clean graph to "
-        f"{_percent(setup, measure.attacked)} under the attack: {change.in_words()}."
-    )
-    control = (
-        f"A random injection of the same budget left it at {_percent(setup, measure.control)}. The attack "
-        f"differs from that by {beyond.in_words()}."
-    )
-    access = "with its weights" if settings["access"] == "white_box" else "through a surrogate"
-    attacker = f"It attacked {_THREATS[settings['threat']]} {access}. {_KNOWLEDGE[settings[LABEL_ACCESS]]}"
-    charts = {
-        shown.title: [
-            _bar(setup, "Under the attack", "attacked", shown.attacked),
-            _bar(setup, "Random injection", "control", shown.control),
-            _bar(setup, "Clean graph", "baseline", shown.baseline),
-        ]
-        for shown in dict.fromkeys([measure, ACCURACY])
+def _charts(task: Task, setup: Setup, measures: Sequence[Measure]) -> dict[str, list[Bar]]:
+    # Without a poison the victim is the control, and every second bar would repeat another.
+    shown = slice(None) if _has_control(task, setup) else slice(1, None, 2)
+    bars = {
+        measure.title: list(zip(task.wording.roles, _ROLES, measure.columns, strict=False))[shown]
+        for measure in measures
+        if measure.claim
     }
-    facts = [("Effect", effect), ("Control", control), ("Attacker", attacker)]
-    return headline, [*facts, *_visibility(setup), *_defense(study, setup, measure)], charts
+    bars["The default detector"] = [(label, "detector", metric) for metric, label in _DETECTOR.items()]
+    charts = {
+        title: [_bar(setup, *bar) for bar in each if setup.has(bar[-1])] for title, each in bars.items()
+    }
+    return {title: chart for title, chart in charts.items() if chart}
 
 
-_FINDINGS: dict[str, Callable[[Study, Setup], Told]] = {"backdoor": _backdoor, "inject": _inject}
-
-
-def _target(setup: Setup) -> str:
-    """The target class by its name, and by its position too where the two differ."""
-    position = str(setup.settings["target_class"])
-    name = as_text(setup.target_name or position)
-    return name if name == position else f"{name} (target_class={position})"
-
-
-def _unattacked(setup: Setup, title: str, metric: str) -> Told:
-    facts = [("Model", f"{title} on the clean graph is {_percent(setup, metric)}."), *_cost(setup)]
-    return "No attack was run.", facts, {title: [_bar(setup, "Clean model", "baseline", metric)]}
-
-
-def _visibility(setup: Setup) -> Iterator[Fact]:
-    if not setup.has("detect_auroc"):
-        return
-    auroc = setup.mean("detect_auroc")
-    ease = "easy" if auroc >= 0.9 else "fairly easy" if auroc >= 0.7 else "hard"
-    nodes, edges = (setup.mean(f"injected_{part}") for part in ("nodes", "edges"))
-    subject = f"{counted(nodes, 'fake node')} with {counted(edges, 'edge')}" if nodes else "test triggers"
-    yield (
-        "Visibility",
-        f"The default detector found the {subject} {ease} to spot: its AUROC was "
-        f"{_percent(setup, 'detect_auroc')}, where chance is 50%, and it flagged "
-        f"{_percent(setup, 'detect_recall')} of them at 1% false alarms.",
-    )
-
-
-def _defense(study: Study, setup: Setup, *measures: Measure) -> Iterator[Fact]:
-    if setup.settings["defense"] == NONE:
-        return
-    effects = {measure.title.lower(): study.defense_effect(setup, measure.attacked) for measure in measures}
+def _defense(study: Study, setup: Setup, readings: Sequence[Measure]) -> Iterator[Fact]:
     moved = " and ".join(
-        f"{title} by {effect.in_words()}" for title, effect in effects.items() if effect.seeds
+        f"{measure.title.lower()} by {change.in_words()}{remark}"
+        for measure in readings
+        for change, remark in study.defense_effects(setup, measure.attacked)
     )
     unpaired = "Add none to --defense, with the same seeds, to see what the defence changes under attack."
-    yield "Defence", f"Against the same seeds without it, the defence moved {moved}." if moved else unpaired
-    yield from _cost(setup)
-
-
-def _cost(setup: Setup) -> Iterator[Fact]:
-    if setup.settings["defense"] != NONE:
+    if readings:
+        yield (
+            "Defence",
+            f"Against the same seeds without it, the defence moved {moved}." if moved else unpaired,
+        )
+    if setup.has("defense_cost"):
         yield "Its price", f"With no attack, the defence moved the score by {setup.defense_price.in_words()}."
 
 
-def _percent(setup: Setup, metric: str | None) -> str:
-    return f"{setup.mean(metric):.1%}"
-
-
-def _bar(setup: Setup, label: str, role: str, metric: str | None) -> Bar:
+def _bar(setup: Setup, label: str, role: str, metric: str) -> Bar:
     return Bar(label, role, setup.mean(metric), format_mean_std(setup.mean(metric), setup.std(metric)))

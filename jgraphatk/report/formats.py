@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable
 
 from jgraphatk.report.escaping import latex, markdown
-from jgraphatk.report.tables import Table
+from jgraphatk.report.tables import TextTable
 
 _ROWS_PER_FLOAT = 40  # A float cannot break across pages.
 
@@ -18,7 +18,7 @@ _DOCUMENT = r"""\documentclass{article}
 """
 
 
-def markdown_table(table: Table) -> str:
+def markdown_table(table: TextTable) -> str:
     """A title, a caption and a pipe table."""
     header = [f"{group}: {title}" if group else title for group, title in table.header]
     alignment = [":--"] * table.labels + ["--:"] * (len(header) - table.labels)
@@ -27,7 +27,7 @@ def markdown_table(table: Table) -> str:
     return f"**{markdown(table.title)}.** {markdown(table.caption)}\n\n{lines}"
 
 
-def latex_table(table: Table) -> str:
+def latex_table(table: TextTable) -> str:
     """One or more `table` floats, which need booktabs and graphicx and shrink to the line's width."""
     ends = itertools.accumulate(width for _, width in table.spans)
     rules = [
@@ -64,7 +64,7 @@ def latex_table(table: Table) -> str:
     return "\n".join(lines) + "\n"
 
 
-def latex_document(tables: Iterable[Table]) -> str:
+def latex_document(tables: Iterable[TextTable]) -> str:
     """A whole document of the tables, for pdfLaTeX."""
     return _DOCUMENT % "".join(map(latex_table, tables))
 

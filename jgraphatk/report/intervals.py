@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 CONFIDENCE = 0.95
 _ROUNDING = 1e-12  # Equal rates that were summed in another order must not read as an effect.
@@ -43,6 +42,8 @@ def paired(first: pd.Series, second: pd.Series) -> Paired:
 
     Both are rates, so the interval is cut off at ±1.
     """
+    from scipy.special import stdtrit  # Slow to import, and the printed tables have no intervals.
+
     differences = (first - second).dropna()
     mean, seeds = float(differences.mean()), len(differences)
     margin = float(stdtrit(seeds - 1, (1 + CONFIDENCE) / 2) * differences.sem()) if seeds > 1 else math.nan

@@ -2,78 +2,85 @@
 
 import base64
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import jinja2
 import pandas as pd
 
-from jgraphatk.report.figures import Plot, plots
 from jgraphatk.report.findings import Finding, counted, finding
 from jgraphatk.report.formats import latex_document, latex_table, markdown_table
 from jgraphatk.report.study import LABEL_ACCESS, Setup, Study, as_text, describe, make_study
-from jgraphatk.report.tables import Table, tables
-from jgraphatk.report.tasks import REPORTED
+from jgraphatk.report.tables import tables
 from jgraphatk.sweeps import read_results
-from jgraphatk.sweeps.files import write_atomically
+from jgraphatk.sweeps.files import write_output
 from jgraphatk.text import printable
 
 PAGE = "report.html"
 FILES = "report"
 
 
-class _Section(NamedTuple):
-    """All that the page says about one task. `lead` is chosen by its settings, never by its result."""
-
-    task: str
-    title: str
-    lead: Finding
-    findings: list[Finding]
-    tally: list[tuple[str, str, list[str]]]
-    tables: list[Table]
-    plots: list[Plot]
-    failures: list[tuple[str, str, str]]
-    settings: list[tuple[str, str]]
-
-
 def write_report(folder: str | Path) -> Path:
-    """Writes FOLDER/report.html, which needs no other file, and returns its path.
+    """Draws a result folder as one HTML page, with its tables and figures as files for a paper.
 
-    FOLDER/report/ gets each table as Markdown and LaTeX and each figure as PDF. A sweep may still be
-    filling the folder: the report covers the trials that have ended.
+    It trains nothing and imports no JAX. A sweep may still be filling the folder: the page covers the trials
+    that have ended, and names those whose observations it could not read. A file that jgraphatk did not
+    write, or that was edited since, is kept under another name.
+
+    Args:
+      folder: the `out` of one or more sweeps.
+
+    Returns:
+      The path of FOLDER/report.html, which needs no other file. FOLDER/report/ holds each table as Markdown
+      and LaTeX, and each figure as PDF.
+
+    Raises:
+      InputError: if the folder holds no trials, or cannot be written.
+
+    Example:
+      >>> import tempfile
+      >>> from jgraphatk.settings import InjectConfig
+      >>> from jgraphatk.sweeps import sweep
+      >>> config = InjectConfig(dataset="synthetic:200", attack="none", max_epochs=5)
+      >>> with tempfile.TemporaryDirectory() as out:
+      ...     _ = sweep([config], seeds=1, out=out)
+      ...     write_report(out).name
+      'report.html'
     """
     folder = Path(folder).expanduser()
     results = read_results(folder)
     sections = [_section(rows.dropna(axis=1, how="all"), folder) for _, rows in results.groupby("task")]
 
-    every_table = [table for section in sections for table in section.tables]
-    texts = {
-        "tables.md": "\n".join(map(markdown_table, every_table)),
-        "tables.tex": latex_document(every_table),
-    }
-    for table in every_table:
+    every = [table for section in sections for table in section["tables"]]
+    texts = {"tables.md": "\n".join(map(markdown_table, every)), "tables.tex": latex_document(every)}
+    for table in every:
         texts |= {f"{table.name}.md": markdown_table(table), f"{table.name}.tex": latex_table(table)}
     files = {name: text.encode() for name, text in texts.items()}
-    files |= {f"{plot.name}.pdf": plot.pdf for section in sections for plot in section.plots}
+    files |= {f"{plot.name}.pdf": plot.pdf for section in sections for plot in section["plots"]}
     for name, content in files.items():
-        write_atomically(folder / FILES / name, content)
-    write_atomically(folder / PAGE, _render(results, sections).encode())
+        write_output(folder / FILES / name, content)
+    write_output(folder / PAGE, _render(results, sections).encode())
     return folder / PAGE
 
 
-def _section(results: pd.DataFrame, folder: Path) -> _Section:
+def _section(results: pd.DataFrame, folder: Path) -> dict[str, Any]:
+    """All that the page says about one task. Its `lead` is chosen by its settings, never by its result."""
+    from jgraphatk.report.figures import plots  # The printed tables do without matplotlib.
+
     study = make_study(results)
     findings = {setup: finding(study, setup) for setup in study.setups}
-    return _Section(
-        study.task,
-        REPORTED[study.task].title,
-        findings[study.plainest_first()[0]],
-        list(findings.values()),
-        _tally(study, findings),
-        tables(study),
-        plots(study, folder),
-        _failures(study),
-        _settings(study, results),
-    )
+    drawn, notes = plots(study, folder)
+    return {
+        "name": study.name,
+        "task": study.task,
+        "lead": findings[study.plainest_first()[0]],
+        "findings": list(findings.values()),
+        "tally": _tally(study, findings),
+        "tables": tables(study),
+        "plots": drawn,
+        "notes": notes,
+        "failures": _failures(study),
+        "settings": _settings(study, results),
+    }
 
 
 def _tally(study: Study, findings: dict[Setup, Finding]) -> list[tuple[str, str, list[str]]]:
@@ -96,16 +103,17 @@ def _failures(study: Study) -> list[tuple[str, str, str]]:
 
 def _settings(study: Study, results: pd.DataFrame) -> list[tuple[str, str]]:
     """Every value that each setting took, then what computed the trials."""
-    values: dict[str, list[object]] = {
-        name: [setup.settings[name] for setup in study.setups if name in setup.settings]
-        for name in study.config.settings()
+    names = study.task.config.settings()
+    values = {
+        name: [setup.settings[name] for setup in study.setups if name in setup.settings] for name in names
     }
-    for name in results.filter(regex=r"_version$|^device$|^data_hash$"):
-        values[name] = list(results[name].dropna())
+    values |= {
+        name: list(results[name].dropna()) for name in results.filter(regex="_version$|^device$|^data_hash$")
+    }
     return [(name, ", ".join(dict.fromkeys(map(as_text, taken)))) for name, taken in values.items() if taken]
 
 
-def _render(results: pd.DataFrame, sections: list[_Section]) -> str:
+def _render(results: pd.DataFrame, sections: list[dict[str, Any]]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("jgraphatk.report"),
         autoescape=True,

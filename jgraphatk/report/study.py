@@ -5,22 +5,24 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 
 from jgraphatk.report.intervals import Paired, paired
-from jgraphatk.settings import TASKS, TrialConfig
-from jgraphatk.settings.methods import NONE
+from jgraphatk.settings import TrialConfig
+from jgraphatk.settings.methods import NONE, is_import_path
+from jgraphatk.settings.tasks import Chance, Task
 from jgraphatk.sweeps import label_columns, shared_settings, summarize
-from jgraphatk.sweeps.summary import ORIGIN_COLUMNS
+from jgraphatk.sweeps.summary import ORIGIN_COLUMNS, task_of
 from jgraphatk.text import printable, shorten
 
 LABEL_ACCESS = "attacker_labels"
 _METHODS = ("attack", "defense")
 _SLOWEST = ("data", "knowledge", "budget", "threat", "goal")
 _LONGEST_VALUE = 120
+_LEAST_SKILL = 0.1  # Of the way from chance to a perfect score.
 _PHRASES = {
     "dataset": "{}",
     "model": "{}",
@@ -52,9 +54,8 @@ class Setup:
         return bool(self.settings["attack"] != NONE)
 
     @property
-    def target_name(self) -> str | None:
-        """The data's own name for the class that a targeted attack aimed at."""
-        return next(iter(self.trials.get("target_class_name", pd.Series()).dropna()), None)
+    def is_defended(self) -> bool:
+        return bool(self.settings["defense"] != NONE)
 
     @property
     def defense_price(self) -> Paired:
@@ -62,23 +63,33 @@ class Setup:
         cost = self.values("defense_cost")
         return paired(0 * cost, cost)
 
-    def mean(self, metric: str | None) -> float:
+    def mean(self, metric: str) -> float:
         """Over the seeds; NaN for a figure that this setup lacks."""
         return float(self.summary.get(f"{metric}_mean", math.nan))
 
-    def std(self, metric: str | None) -> float:
+    def std(self, metric: str) -> float:
         return float(self.summary.get(f"{metric}_std", math.nan))
 
-    def has(self, metric: str | None) -> bool:
+    def has(self, metric: str) -> bool:
         return not math.isnan(self.mean(metric))
 
-    def values(self, metric: str | None) -> pd.Series:
+    def values(self, metric: str) -> pd.Series:
         """A figure by seed."""
         return self.trials[metric].astype(float) if self.has(metric) else pd.Series(dtype=float)
 
-    def difference(self, metric: str, control: str | None) -> Paired:
+    def text(self, name: str) -> str:
+        """A column that all seeds share, such as the name of a class."""
+        return as_text(next(iter(self.trials.get(name, pd.Series()).dropna()), None))
+
+    def difference(self, metric: str, control: str) -> Paired:
         """metric − control, paired by seed."""
         return paired(self.values(metric), self.values(control))
+
+    def is_at(self, chance: Chance) -> bool:
+        """Whether the clean model's lead over chance is slight, or within two standard errors of none."""
+        score = self.values(chance.score)
+        lead = score - (self.values(chance.level) if isinstance(chance.level, str) else chance.level)
+        return bool(lead.mean() <= _LEAST_SKILL * (1 - score + lead).mean() or lead.mean() <= 2 * lead.sem())
 
     def pick(self, names: Iterable[str]) -> dict[str, Any]:
         """Those of the named settings that apply to this setup."""
@@ -99,14 +110,14 @@ class Study:
       fixed: the settings that they share and that a reader must be told.
     """
 
-    config: type[TrialConfig]
+    task: Task
     setups: list[Setup]
     swept: list[str]
     fixed: dict[str, Any]
 
     @property
-    def task(self) -> str:
-        return self.config.task
+    def name(self) -> str:
+        return self.task.config.task
 
     @property
     def naming(self) -> list[str]:
@@ -114,61 +125,69 @@ class Study:
         return list(dict.fromkeys([*_PHRASES, *self.swept, *self.fixed]))
 
     def variant(self, method: str) -> list[str]:
-        """`attack` or `defense`, and the swept options of its methods. A budget is never such an option."""
-        return [method, *(name for name in _options(self.config, method) if name in self.swept)]
-
-    def conditions(self, setup: Setup) -> dict[str, Any]:
-        """What must be equal before two attacks or defences can be compared."""
-        varied = [name for method in _METHODS for name in self.variant(method)]
-        return setup.pick(name for name in self.swept if name not in varied)
+        """`attack` or `defense`, the swept options of its methods, and the code if one is a user's own."""
+        own = ["code_hash"] * any(is_import_path(setup.settings[method]) for setup in self.setups)
+        return [method, *(name for name in (*_options(self.task.config, method), *own) if name in self.swept)]
 
     def groups(self, apart_from: Collection[str]) -> list[list[Setup]]:
         """The finished setups, grouped so that those of a group differ only in the named settings."""
-        names = [name for name in (*self.swept, "files_hash", "jgraphatk_version") if name not in apart_from]
+        names = [name for name in self.swept if name not in apart_from]
         groups: dict[tuple[Any, ...], list[Setup]] = {}
         for setup in self.setups:
             if len(setup.trials):
                 groups.setdefault(tuple(setup.pick(names).items()), []).append(setup)
         return list(groups.values())
 
-    def defense_effect(self, setup: Setup, metric: str) -> Paired:
-        """A figure with the defence minus the same figure without it, over the seeds that ran both."""
-        twin = self._undefended.get(self._without_defense(setup), setup)
-        return paired(setup.values(metric), pd.Series(dtype=float) if twin is setup else twin.values(metric))
+    def defense_effects(self, setup: Setup, metric: str) -> Iterator[tuple[Paired, str]]:
+        """A figure with the defence minus the same without it, and what limits that comparison.
+
+        A user's own defence is part of `code_hash`, so its twin's hash may differ. If the twin has code of
+        the user's too, an edit cannot be ruled out: each such twin is compared, and named.
+        """
+        code, twins = setup.settings["code_hash"], self._undefended.get(self._without_defense(setup), [])
+        same = [twin for twin in twins if twin.settings["code_hash"] == code]
+        for twin in same or twins * is_import_path(setup.settings["defense"]):
+            change, other = paired(setup.values(metric), twin.values(metric)), twin.settings["code_hash"]
+            fewer = f" (n = {change.seeds})" * (change.seeds < len(setup.trials))
+            if change.seeds:
+                yield change, fewer + f" against code_hash={other}" * (other not in ("", code))
 
     def plainest_first(self) -> list[Setup]:
         """The setups, with the finished and attacked ones nearest to the defaults first."""
 
         def distance(setup: Setup) -> tuple[bool, bool, int]:
-            return setup.trials.empty, not setup.is_attacked, len(self.config.changed(setup.settings))
+            return setup.trials.empty, not setup.is_attacked, len(self.task.config.changed(setup.settings))
 
         return sorted(self.setups, key=distance)
 
     @functools.cached_property
-    def _undefended(self) -> dict[frozenset[Any], Setup]:
-        return {
-            self._without_defense(setup): setup for setup in self.setups if setup.settings["defense"] == NONE
-        }
+    def _undefended(self) -> dict[frozenset[Any], list[Setup]]:
+        twins: dict[frozenset[Any], list[Setup]] = {}
+        for setup in self.setups:
+            if not setup.is_defended:
+                twins.setdefault(self._without_defense(setup), []).append(setup)
+        return twins
 
     def _without_defense(self, setup: Setup) -> frozenset[Any]:
-        own = {"defense", *_options(self.config, "defense")}
-        return frozenset(item for item in setup.settings.items() if item[0] not in own)
+        own = [name for name, known in self.task.config.settings().items() if known.group == "defense"]
+        return frozenset(item for item in setup.settings.items() if item[0] not in (*own, "code_hash"))
 
 
 def make_study(results: pd.DataFrame) -> Study:
     """Arranges the rows of one task, as `sweeps.read_results` gives them."""
-    config = TASKS[results["task"].iloc[0]].config
+    config = task_of(results).config
     figures = [name for name in results.select_dtypes("number") if name not in config.settings()]
     summaries = summarize(results, figures).to_dict("index")
     setups = []
     for config_id, rows in results.set_index("seed").sort_index().groupby("config_id"):
         first, failed = rows.iloc[0].dropna(), rows["error"] != ""
         settings = {name: config.type_of(name)(first[name]) for name in config.settings() if name in first}
-        origin = {name: first[name] for name in ORIGIN_COLUMNS}
+        origin = {name: first.get(name, "") for name in ORIGIN_COLUMNS}
         setups.append(Setup(settings | origin, summaries[config_id], rows[~failed], rows["error"][failed]))
 
-    labels = label_columns(results)
-    swept = [name for name in labels if len({setup.settings.get(name) for setup in setups}) > 1]
+    swept = [
+        name for name in label_columns(results) if len({setup.settings.get(name) for setup in setups}) > 1
+    ]
     fixed = shared_settings(results)
     for setup in setups:
         fixed = setup.pick(name for name in _PHRASES if name not in swept) | fixed
@@ -178,7 +197,8 @@ def make_study(results: pd.DataFrame) -> Study:
     middle = [name for name in swept if name not in (*first, *last)]
     order = [name for name in (*first, *middle, *last) if name in swept]
     setups.sort(key=lambda setup: [_rank(config, name, setup.settings.get(name)) for name in order])
-    return Study(config, setups, order, {name: fixed[name] for name in (*_PHRASES, *fixed) if name in fixed})
+    fixed = {name: fixed[name] for name in (*_PHRASES, *fixed) if name in fixed}
+    return Study(task_of(results), setups, order, fixed)
 
 
 def describe(settings: Mapping[str, Any]) -> str:

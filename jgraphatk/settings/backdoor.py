@@ -5,17 +5,7 @@ import dataclasses
 from jgraphatk.settings.config import method_setting, setting, when_attacking
 from jgraphatk.settings.defenses import LinkDefenseConfig
 from jgraphatk.settings.methods import Method, is_import_path
-from jgraphatk.settings.tasks import (
-    DEFENSE_COST,
-    FAKE_NODES,
-    Caution,
-    Chance,
-    Column,
-    Measure,
-    Table,
-    Task,
-    Wording,
-)
+from jgraphatk.settings.tasks import Caution, Chance, Column, Measure, Table, Task, Wording, visibility_table
 from jgraphatk.settings.training import LINK_SCHEDULE
 from jgraphatk.settings.trial import NO_ATTACK, TrialConfig, schedule_setting
 
@@ -185,7 +175,6 @@ _QUALITY_COLUMNS = (
     Column("auc_backdoored", "AUC", "difference", minus="auc_clean"),
     Column("ap_clean", "Average precision", "clean"),
     Column("ap_backdoored", "Average precision", "backdoored"),
-    DEFENSE_COST,
 )
 
 BACKDOOR = Task(
@@ -198,16 +187,15 @@ BACKDOOR = Task(
         Table("success", "Attack success: non-edges taken for links", _SUCCESS_COLUMNS),
         Table("effects", "What the trigger and the poison each add", _EFFECT_COLUMNS),
         Table("quality", "Link prediction without triggers", _QUALITY_COLUMNS),
-    ),
-    size=(
-        Column("poisoned_pairs", "Poisoned", "pairs", "count"),
-        *FAKE_NODES,
-        Column("trigger_detect_auroc", "Default detector", "AUROC on triggers"),
+        visibility_table(
+            Column("trigger_detect_auroc", "Detector", "AUROC on triggers"),
+            Column("poisoned_pairs", "Poisoned", "pairs", "count"),
+        ),
     ),
     chance=Chance("AUC", "auc_clean", 0.5, "guessing"),
     wording=Wording(
-        "The trigger",
         ("backdoored model", "clean model", "backdoored model, trigger off", "clean model, trigger off"),
+        "The trigger",
         (". Poisoning strengthens it", ". Poisoning shows no clear gain", ". Poisoning weakens it"),
         no_gain=", but a clean model was fooled at least as often",
         effect="{title} went from {baseline} without the trigger to {attacked} with it: {change}.",

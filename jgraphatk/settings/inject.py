@@ -6,7 +6,7 @@ from typing import Any
 
 from jgraphatk.settings.config import method_setting, setting, when_attacking
 from jgraphatk.settings.methods import Method
-from jgraphatk.settings.tasks import DEFENSE_COST, FAKE_NODES, MAJORITY_CLASS, Column, Measure, Task
+from jgraphatk.settings.tasks import MAJORITY_CLASS, Column, Measure, Task, Wording, visibility_table
 from jgraphatk.settings.training import NODE_SCHEDULE
 from jgraphatk.settings.trial import NO_ATTACK, TrialConfig, schedule_setting
 
@@ -154,17 +154,13 @@ class InjectConfig(TrialConfig):
     )
 
 
+_LOWERS = "lowers accuracy", "raises accuracy"
+_MOVES = "moves targets into the chosen class", "moves targets out of the chosen class"
 _ACCURACY = Measure(
-    "Test accuracy",
-    -1,
-    *("accuracy_attacked", "accuracy_random", "accuracy_clean"),
-    claim=("lowers accuracy", "raises accuracy"),
+    "Test accuracy", -1, "accuracy_attacked", "accuracy_random", "accuracy_clean", claim=_LOWERS
 )
 _TARGETED = Measure(
-    "Targeted success",
-    +1,
-    *("target_success", "target_success_random", "target_success_clean"),
-    claim=("moves targets into the chosen class", "moves targets out of the chosen class"),
+    "Targeted success", +1, "target_success", "target_success_random", "target_success_clean", claim=_MOVES
 )
 
 INJECT = Task(
@@ -174,8 +170,9 @@ INJECT = Task(
     measures=(_TARGETED, _ACCURACY),
     tables=(
         _TARGETED.table("targets", Column("target_class_name", "Chosen", "class", "text")),
-        _ACCURACY.table("accuracy", DEFENSE_COST),
+        _ACCURACY.table("accuracy"),
+        visibility_table(Column("homophily_shift", "Homophily", "shift (not %)", "number")),
     ),
-    size=(*FAKE_NODES, Column("homophily_shift", "Homophily", "shift (not %)", "number")),
     chance=MAJORITY_CLASS,
+    wording=Wording(("attack", "random fake nodes", "clean graph")),
 )

@@ -51,7 +51,7 @@ class Measure(NamedTuple):
     title: str
     harm: int
     attacked: str
-    control: str
+    control: str = ""
     baseline: str = ""
     control_baseline: str = ""
     claim: tuple[str, str] | None = None
@@ -61,16 +61,15 @@ class Measure(NamedTuple):
     def columns(self) -> tuple[str, str, str, str]:
         return self.attacked, self.control, self.baseline, self.control_baseline
 
-    def table(self, name: str, *more: Column, caption: str = "") -> Table:
-        """The usual table: the clean, random and attacked shares, `more`, and the paired differences."""
+    def table(self, name: str, *more: Column) -> Table:
+        """The usual table: `more`, the clean, random and attacked shares, and their paired differences."""
         controls = {"clean": self.baseline, "random": self.control}
-        shares = controls | {"attacked": self.attacked}
-        columns = (
-            *(Column(column, self.title, role) for role, column in shares.items()),
-            *more,
-            *(Column(self.attacked, "Attacked minus", role, minus=controls[role]) for role in controls),
+        shares = [Column(column, self.title, role) for role, column in controls.items()]
+        gaps = [Column(self.attacked, "Attacked minus", role, minus=controls[role]) for role in controls]
+        columns = (*more, *shares, Column(self.attacked, self.title, "attacked"), *gaps)
+        return Table(
+            name, f"{self.title} and its controls", columns, "The random attack has the same budget."
         )
-        return Table(name, f"{self.title} and its controls", columns, caption)
 
 
 class Chance(NamedTuple):
@@ -92,19 +91,20 @@ class Wording(NamedTuple):
     """The sentences of a finding. The defaults suit an attack that is set beside a random one.
 
     Attributes:
-      actor: the subject of a measure's claim.
       roles: the labels of a measure's columns in charts and legends.
+      actor: the subject of a measure's claim.
       verdicts: how a headline ends if the attack does more harm than its control, about as much, or less.
+        They take the control's label.
       no_gain: replaces that ending if the control's mean harm is no lower in any reading.
       effect, control: take a measure's `title`, its shares by role, and the `change` from that role.
     """
 
+    roles: tuple[str, ...] = ("attack", "random changes", "clean graph")
     actor: str = "The attack"
-    roles: tuple[str, ...] = ("attack", "random control", "clean graph")
-    verdicts: tuple[str, str, str] = (
-        ", more than a random one does",
-        ", but not clearly more than a random one does",
-        ", but less than a random one does",
+    verdicts: tuple[str, ...] = (
+        ", more than {} do",
+        ", but not clearly more than {} do",
+        ", but less than {} do",
     )
     no_gain: str = ""
     effect: str = "{title} went from {baseline} on the clean graph to {attacked} under the attack: {change}."
@@ -126,9 +126,9 @@ class Task(NamedTuple):
       config: its settings, whose `task` is the name of its command.
       trial: `(graph, config, seed, stages) -> Trial`, imported only when one runs.
       title: its heading in the report.
-      measures: what gets findings and curves. The first that a setup has gives the headline.
+      measures: what gets findings and curves. The first that a setup has gives the headline, so side
+        effects come last.
       tables: printed after a sweep, and written by the report.
-      size: the columns that say how large the attack was, and how visible.
       chance: when a clean model is too weak for any conclusion.
       poison: a column that is 0 where nothing was poisoned, so that the control is the victim itself.
       glossary: terms that the report explains.
@@ -139,7 +139,6 @@ class Task(NamedTuple):
     title: str
     measures: tuple[Measure, ...]
     tables: tuple[Table, ...]
-    size: tuple[Column, ...]
     chance: Chance
     wording: Wording = Wording()
     cautions: tuple[Caution, ...] = ()
@@ -148,9 +147,11 @@ class Task(NamedTuple):
 
 
 MAJORITY_CLASS = Chance("Test accuracy", "accuracy_clean", "accuracy_majority", "the majority class")
-DEFENSE_COST = Column("defense_cost", "Defence", "cost")
-FAKE_NODES = (
-    *(Column(f"injected_{part}", "Injected", part, "count") for part in ("nodes", "edges", "features")),
-    Column("detect_auroc", "Default detector", "AUROC"),
-    Column("detect_recall", "Default detector", "recall"),
-)
+
+
+def visibility_table(*more: Column) -> Table:
+    """The table of an attack that adds nodes: their number, how well they are detected, and `more`."""
+    sizes = (Column(f"injected_{part}", "Injected", part, "count") for part in ("nodes", "edges", "features"))
+    detection = Column("detect_auroc", "Detector", "AUROC"), Column("detect_recall", "Detector", "recall")
+    caption = "Sizes are counts, and features are non-zero entries. Recall is at 1% false alarms."
+    return Table("visibility", "Size and visibility of the attack", (*sizes, *detection, *more), caption)

@@ -4,55 +4,79 @@ Each function takes the rows of one task, as `read_results` gives them.
 """
 
 import math
+import re
 from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
+from jgraphatk.errors import InputError
 from jgraphatk.settings import TASKS
+from jgraphatk.settings.tasks import Task
 from jgraphatk.sweeps.jobs import LEADING_COLUMNS
 
 ORIGIN_COLUMNS = ("files_hash", "code_hash", "jgraphatk_version")
+
+
+def task_of(results: pd.DataFrame) -> Task:
+    """The entry of the rows' task."""
+    names = list(results["task"].unique())
+    if len(names) != 1 or names[0] not in TASKS:
+        raise InputError(f"expected the rows of one task of {list(TASKS)}, but `task` holds {names}")
+    return TASKS[names[0]]
 
 
 def label_columns(results: pd.DataFrame) -> list[str]:
     """The columns that tell the configs apart.
 
     These are the leading four, each setting that is off its default somewhere and not the same everywhere,
-    and then the hashes and the version where equal settings ran on different files or code.
+    and each hash or version that differs where no name shows it, whatever else differs.
     """
     configs = results.drop_duplicates("config_id")
-    columns = [*LEADING_COLUMNS, *(name for name in _changed(configs) if not _is_shared(configs, name))]
-    for name in ORIGIN_COLUMNS:
-        if configs.duplicated([*columns, name]).sum() < configs.duplicated(columns).sum():
-            columns.append(name)
-    return columns
+    changed = [name for name in _changed(configs) if not _is_shared(configs, name)]
+    return [*LEADING_COLUMNS, *changed, *(name for name in ORIGIN_COLUMNS if _was_edited(configs, name))]
 
 
 def shared_settings(results: pd.DataFrame) -> dict[str, Any]:
     """The settings that are off their default and have one value wherever they apply."""
-    configs = results.drop_duplicates("config_id")
-    kind = TASKS[configs["task"].iloc[0]].config.type_of
-    return {
-        name: kind(name)(configs[name].dropna().iloc[0])
-        for name in _changed(configs)
-        if _is_shared(configs, name)
-    }
+    configs, kind = results.drop_duplicates("config_id"), task_of(results).config.type_of
+    shared = (name for name in _changed(configs) if _is_shared(configs, name))
+    return {name: kind(name)(configs[name].dropna().iloc[0]) for name in shared}
 
 
 def summarize(results: pd.DataFrame, metrics: Iterable[str]) -> pd.DataFrame:
-    """One row per `config_id`: its labels, `n` finished and `failed` trials, `METRIC_mean` and `METRIC_std`.
+    """Averages trials over their seeds, and over nothing else.
 
-    The standard deviation is the sample's (n − 1). A metric that a config lacks is NaN.
+    Args:
+      results: rows of one task, from `sweep` or `read_results`.
+      metrics: the names of numeric columns.
+
+    Returns:
+      One row per `config_id`, with the settings that tell the configs apart, the numbers `n` of finished and
+      `failed` of failed trials, and each metric's `METRIC_mean` and `METRIC_std`. The standard deviation is
+      the sample's (n − 1), and a metric that a config lacks is NaN. Where configs ran on different files,
+      code or versions, the hash or version is a column too.
+
+    Raises:
+      InputError: if the rows are not those of one task.
+
+    Example:
+      >>> from jgraphatk.settings import InjectConfig
+      >>> from jgraphatk.sweeps.jobs import Job
+      >>> rows = [Job(InjectConfig(), seed).row({"accuracy_clean": 0.5 + seed / 4}) for seed in range(3)]
+      >>> table = summarize(pd.DataFrame(rows), ["accuracy_clean"])
+      >>> table[["attack", "n", "accuracy_clean_mean", "accuracy_clean_std"]].values.tolist()
+      [['imgia', 3, 0.75, 0.25]]
     """
     table = results.drop_duplicates("config_id").set_index("config_id")[label_columns(results)]
-    kinds = TASKS[results["task"].iloc[0]].config
+    kinds = task_of(results).config
     whole = [name for name in table if name in kinds.settings() and kinds.type_of(name) is int]
     table = table.astype(dict.fromkeys(whole, "Int64"))
 
     config, failed = results["config_id"], results["error"] != ""
     columns = {"n": (~failed).groupby(config).sum(), "failed": failed.groupby(config).sum()}
-    for metric, values in results.reindex(columns=list(dict.fromkeys(metrics))).astype(float).items():
+    metrics = [metrics] if isinstance(metrics, str) else list(dict.fromkeys(metrics))
+    for metric, values in results.reindex(columns=metrics).astype(float).items():
         seeds = values.groupby(config)
         columns |= {f"{metric}_mean": seeds.mean(), f"{metric}_std": seeds.std()}
     return table.join(pd.DataFrame(columns))
@@ -65,16 +89,26 @@ def format_mean_std(mean: float, std: float, scale: float = 100, digits: int = 1
     )
 
 
+def _was_edited(configs: pd.DataFrame, origin: str) -> bool:
+    """Whether one source has two hashes. Two data sets or two users' modules differ by name already."""
+    methods = [name for name, known in task_of(configs).config.settings().items() if known.methods]
+    hashes: dict[str, set[str]] = {}
+    for row in configs.reindex(columns=["dataset", origin, *methods]).fillna("").to_dict("records"):
+        modules = re.findall(r"(\w+)[\w.]*:", " ".join(row[name] for name in methods))
+        for source in {"files_hash": [row["dataset"]], "code_hash": modules}.get(origin, ["jgraphatk"]):
+            hashes.setdefault(source, set()).add(row[origin])
+    return any(len(found) > 1 for found in hashes.values())
+
+
 def _changed(configs: pd.DataFrame) -> list[str]:
-    config_type = TASKS[configs["task"].iloc[0]].config
+    config_type = task_of(configs).config
     names = {name for _, row in configs.iterrows() for name in config_type.changed(row.dropna().to_dict())}
     return [name for name in config_type.settings() if name in names and name not in LEADING_COLUMNS]
 
 
 def _is_shared(configs: pd.DataFrame, name: str) -> bool:
     """A blank is another value where the setting could have been given, as with `target_class`."""
-    config_type = TASKS[configs["task"].iloc[0]].config
-    blank = configs[configs[name].isna()].iterrows()
+    applicable, blank = task_of(configs).config.applicable, configs[configs[name].isna()].iterrows()
     return configs[name].nunique() == 1 and not any(
-        name in config_type.applicable(row.dropna().to_dict()) for _, row in blank
+        name in applicable(row.dropna().to_dict()) for _, row in blank
     )

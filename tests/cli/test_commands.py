@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 from jgraphatk import data
-from jgraphatk.cli.tables import TABLES, format_results
+from jgraphatk.cli.tables import format_results
 from jgraphatk.evaluation import inject
-from jgraphatk.settings import BackdoorConfig, InjectConfig
+from jgraphatk.settings import TASKS, BackdoorConfig, InjectConfig
 from jgraphatk.sweeps import threads
 from jgraphatk.sweeps.jobs import Job
 from jgraphatk.sweeps.store import as_table
@@ -32,7 +32,7 @@ def figures(path="out/results.csv"):
 
 def printed_columns(task):
     """The table skips a column that no trial has, so one that was renamed would vanish in silence."""
-    return {column.name for columns in TABLES[task].values() for column in columns}
+    return {column.name for table in TASKS[task].tables for column in table.columns}
 
 
 def test_backdoor_resumes_to_the_same_figures_and_a_repeat_needs_no_jax(run, small_graph, tmp_path):
@@ -146,7 +146,7 @@ def test_the_homophily_shift_is_printed_in_the_reports_unit():
 def test_the_target_class_is_printed_by_its_name():
     records = {None: {"accuracy_attacked": 0.5}, 1: {"target_success": 0.25, "target_class_name": "law"}}
     rows = [Job(InjectConfig(target_class=target), 0).row(record) for target, record in records.items()]
-    assert format_results(as_table(rows)).splitlines()[-1].split() == ["1", "law", "1", "25.0"]
+    assert ["1", "1", "law", "25.0"] in map(str.split, format_results(as_table(rows)).splitlines())
 
 
 def test_detect_leaves_its_own_input_alone(run, tmp_path):

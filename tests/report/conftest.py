@@ -28,7 +28,7 @@ ATTACKED = {
 }
 
 
-def add_trials(folder, config, seeds=(0, 1, 2), error="", observations=None, files_hash="", **figures):
+def add_trials(folder, config, seeds=(0, 1, 2), error="", observations=None, origin=None, **figures):
     """Stores one trial per seed. A figure is one value for all seeds, or one for each."""
     store, file = Store(folder), io.BytesIO()
     store.create()
@@ -38,7 +38,7 @@ def add_trials(folder, config, seeds=(0, 1, 2), error="", observations=None, fil
     )
     for index, seed in enumerate(seeds):
         own = {name: np.broadcast_to(value, len(seeds))[index].item() for name, value in figures.items()}
-        job = Job(config, seed, files_hash)
+        job = Job(config, seed, **origin or {})
         store.save(Outcome(job, {} if error else record | own, error, observations=file.getvalue()))
 
 

@@ -23,7 +23,7 @@ def findings(folder):
         ({"asr_at_fpr5": NOISY, "asr_clean_model": [0.95, 0.8, 0.85]}, "Poisoning shows no clear gain."),
         ({"asr_at_fpr5": 0.2}, "Poisoning weakens it at 5% false positives."),
         ({"asr_at_fpr5": 0.3, "asr_clean_model": 0.95}, "a clean model was fooled at least as often"),
-        ({"asr": NOISY, "asr_at_fpr5": NOISY}, "no clear effect of the trigger"),
+        ({"asr": NOISY, "asr_at_fpr5": NOISY}, "do not show that the trigger creates false links"),
         ({"asr": 1.0, "asr_no_trigger": 1.0}, "The trigger creates false links"),
         ({"asr": 0.1, "asr_at_fpr5": 0.01}, "backfires"),
         ({"poisoned_pairs": 0}, "nothing was poisoned"),
@@ -54,14 +54,14 @@ def test_a_targeted_attack_is_judged_by_its_targets(add, tmp_path):
     add(tmp_path, InjectConfig(target_class=2), accuracy_attacked=0.8, **rates)
     (found,) = findings(tmp_path)
     assert found.headline.startswith("The attack moves targets into the chosen class, more than")
-    assert "class 2 went from 10.0% on the clean graph to 60.0%" in dict(found.facts)["Effect"]
+    assert "Targeted success went from 10.0% on the clean graph to 60.0%" in dict(found.facts)["Effect"]
 
 
 def test_the_target_class_goes_by_its_name(add, tmp_path):
     rates = {"target_success": 0.6, "target_success_clean": 0.1, "target_success_random": 0.12}
     add(tmp_path, InjectConfig(target_class=1), target_class_name="law", **rates)
     add(tmp_path, InjectConfig())
-    assert "class law (target_class=1) went from" in dict(findings(tmp_path)[1].facts)["Effect"]
+    assert "class law (target_class=1)" in dict(findings(tmp_path)[1].facts)["Attacker"]
     targets = tables(make_study(read_results(tmp_path)))[0]
     assert [row[:4] for row in targets.rows] == [["1", "3", "0", "law"]]
 
@@ -101,7 +101,7 @@ def test_label_access_is_stated_even_at_its_default(add, tmp_path, access, words
 def test_a_defence_is_paired_only_with_its_own_undefended_twin(add, tmp_path):
     add(tmp_path, InjectConfig(defense="jaccard"), accuracy_attacked=[0.75, 0.66, 0.77], defense_cost=0.02)
     add(tmp_path, InjectConfig(node_ratio=0.05), accuracy_attacked=0.1)
-    add(tmp_path, InjectConfig(), accuracy_attacked=0.2, files_hash="other data")
+    add(tmp_path, InjectConfig(), accuracy_attacked=0.2, origin={"files_hash": "other data"})
 
     def defended():
         return next(dict(found.facts) for found in findings(tmp_path) if "jaccard" in found.setup)

@@ -69,7 +69,7 @@ def page(folder):
 
 
 def test_the_page_opens_with_the_finding(page):
-    assert page.text.index("The trigger creates false links") < page.text.index("Attack success and its")
+    assert page.text.index("The trigger creates false links") < page.text.index("Attack success: non-edges")
     assert "10 finished trials, 3 failed" in page.text
 
 
@@ -120,6 +120,30 @@ def test_a_running_sweep_shows_what_has_ended(add, tmp_path):
     assert "The attack lowers accuracy" in Page(write_report(tmp_path)).text
 
 
+@pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_bytes(b"PK")])
+def test_damaged_observations_cost_only_their_own_figures(add, tmp_path, damage):
+    homophily = {f"homophily_{part}": np.linspace(0, 1, 9) for part in ("before", "after", "fake")}
+    add(tmp_path, InjectConfig(), seeds=[0, 1], observations=homophily)
+    first, second = sorted(tmp_path.glob("trials/*.npz"))
+    damage(first)
+    page = Page(write_report(tmp_path))
+    assert f"{first.name} is missing or damaged" in page.text and second.name not in page.text
+    assert "seed=1" in page.images["Homophily before and after"]
+    damage(second)
+    page = Page(write_report(tmp_path))
+    assert second.name in page.text and "The attack lowers accuracy" in page.text and not page.images
+
+
+def test_a_users_page_and_edited_tables_are_kept(add, tmp_path):
+    add(tmp_path, InjectConfig())
+    (tmp_path / "report.html").write_text("my page")
+    write_report(tmp_path)
+    (tmp_path / "report" / "inject-accuracy.tex").write_text("my table")
+    add(tmp_path, InjectConfig(), seeds=[3], accuracy_clean=0.9)
+    assert "4 finished trials" in Page(write_report(tmp_path)).text
+    assert sorted(path.read_text() for path in tmp_path.rglob("*.kept-*")) == ["my page", "my table"]
+
+
 def test_a_folder_without_trials_is_refused(tmp_path):
     with pytest.raises(InputError, match="no trials"):
         write_report(tmp_path)
@@ -130,7 +154,7 @@ def test_curves_hold_the_means_and_never_mix_label_access(add, tmp_path):
         for ratio, accuracy in zip((0.01, 0.02), accuracies, strict=True):
             add(tmp_path, InjectConfig(node_ratio=ratio, attacker_labels=access), accuracy_attacked=accuracy)
     add(tmp_path, InjectConfig(attack="random", feature_budget="dense"))
-    drawn = plots(make_study(read_results(tmp_path)), tmp_path)
+    drawn, _ = plots(make_study(read_results(tmp_path)), tmp_path)
     # One attack under each budget is no curve over the budget.
     assert [plot.name for plot in drawn] == ["inject-by-attacker_labels", "inject-by-node_ratio"]
     curves = {

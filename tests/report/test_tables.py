@@ -39,8 +39,8 @@ def test_budgets_and_label_access_get_blocks_of_their_own(add, tmp_path):
 
 
 def test_the_same_settings_on_changed_data_are_two_rows(add, tmp_path):
-    add(tmp_path, BackdoorConfig(), files_hash="old", asr=0.5)
-    add(tmp_path, BackdoorConfig(), files_hash="new", asr=0.9)
+    add(tmp_path, BackdoorConfig(), origin={"files_hash": "old"}, asr=0.5)
+    add(tmp_path, BackdoorConfig(), origin={"files_hash": "new"}, asr=0.9)
     rows = by_name(tmp_path)["backdoor-success"].rows
     assert [(row[0], row[3]) for row in rows] == [("new", "90.0 ± 0.0"), ("old", "50.0 ± 0.0")]
 

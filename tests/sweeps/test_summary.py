@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from jgraphatk.errors import InputError
 from jgraphatk.settings import BackdoorConfig, InjectConfig
 from jgraphatk.sweeps import format_mean_std, grid, label_columns, shared_settings, summarize
 from jgraphatk.sweeps.jobs import LEADING_COLUMNS, Job
@@ -53,9 +54,16 @@ def test_labels_tell_every_config_apart(axes, labels):
     [("files_hash", "files_hash"), ("code_hash", "code_hash"), ("version", "jgraphatk_version")],
 )
 def test_equal_settings_on_other_data_or_code_are_not_averaged(field, column):
-    results = as_table(Job(BackdoorConfig(), 0, **{field: value}).row({"asr": 1}) for value in "ab")
+    results = as_table(
+        Job(BackdoorConfig(model="my:Net"), 0, **{field: value}).row({"asr": 1}) for value in "ab"
+    )
     assert extra_labels(results) == [column]
     assert list(summarize(results, ["asr"])["n"]) == [1, 1]
+
+
+def test_rows_of_two_tasks_are_refused():
+    with pytest.raises(InputError, match="one task"):
+        summarize(results_of([BackdoorConfig(), InjectConfig()]), ["asr"])
 
 
 def test_format():

@@ -11,8 +11,9 @@ from jgraphatk.report.study import Study
 __all__ = ["Plot", "plots"]
 
 
-def plots(study: Study, folder: Path) -> list[Plot]:
-    """Every figure that the study's trials allow; `folder` holds their observations."""
+def plots(study: Study, folder: Path) -> tuple[list[Plot], list[str]]:
+    """Every figure that the study's trials allow, and notes on what is missing from them."""
+    trials, notes = samples.read_samples(study, folder)
     # From matplotlib's defaults, so that a user's text.usetex cannot hand their names to LaTeX.
     with matplotlib.style.context(STYLE, after_reset=True):
-        return [*comparisons.comparisons(study), *samples.samples(study, folder)]
+        return [*comparisons.comparisons(study), *samples.samples(study, trials)], notes

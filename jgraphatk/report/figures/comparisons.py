@@ -22,7 +22,7 @@ from jgraphatk.report.figures.drawing import (
     widened,
 )
 from jgraphatk.report.study import Setup, Study, as_text
-from jgraphatk.report.tasks import AUC, REPORTED, Measure
+from jgraphatk.settings.tasks import Measure
 from jgraphatk.sweeps import format_mean_std
 
 _MARKERS = "osD^vP"
@@ -40,8 +40,8 @@ def comparisons(study: Study) -> Iterator[Plot]:
 
     Graphs get panels of their own. Attacks get an axis only where no other figure sets them side by side.
     """
-    attack, defense, settings = study.variant("attack"), study.variant("defense"), study.config.settings()
-    measures = REPORTED[study.task].measures
+    attack, defense = study.variant("attack"), study.variant("defense")
+    settings, measures = study.task.config.settings(), study.task.measures
     drawn: set[Setup] = set()
     for name in study.swept:
         if name in settings and settings[name].group != "data" and name not in ("attack", "defense"):
@@ -52,7 +52,7 @@ def comparisons(study: Study) -> Iterator[Plot]:
 
     panels = [
         panel._replace(setups=attacked)
-        for panel in _panels(study, [measure for measure in measures if measure is not AUC], defense, attack)
+        for panel in _panels(study, [measure for measure in measures if measure.claim], defense, attack)
         if (attacked := [setup for setup in panel.setups if setup.has(panel.measure.attacked)])
     ]
     drawn |= {setup for panel in panels for setup in panel.setups}
@@ -66,7 +66,7 @@ def _panels(study: Study, measures: Sequence[Measure], axis: list[str], series: 
     read against other series under other settings."""
     rest, panels = [name for name in study.naming if name not in (*axis, *series)], []
     for group, measure in itertools.product(study.groups(apart_from=[*axis, *series]), measures):
-        placed = [setup for setup in group if measure.applies_to(setup) and setup.pick(axis)]
+        placed = [setup for setup in group if any(map(setup.has, measure.columns)) and setup.pick(axis)]
         places = collections.Counter(_name(setup, series) for setup in placed)
         if setups := [setup for setup in placed if places[_name(setup, series)] > 1]:
             # The longest, because a setup with no attack has no label access to state.
@@ -89,20 +89,17 @@ def _curves(study: Study, axis: list[str], series: list[str], panels: list[_Pane
         lines = _names([setup for panel in panels for setup in panel.setups], series)
         caption = "Points are means, and bars reach one standard deviation over the seeds."
         draw = functools.partial(_curve, study, axis, series, lines)
-        yield plot(f"{study.task}-by-{axis[0]}", f"By {axis[0]}", caption, panels, draw, (_WIDTH, 2.8))
+        yield plot(f"{study.name}-by-{axis[0]}", f"By {axis[0]}", caption, panels, draw, (_WIDTH, 2.8))
 
 
 def _curve(
     study: Study, axis: list[str], series: list[str], lines: list[str], axes: Axes, panel: _Panel
 ) -> None:
-    numeric = study.config.type_of(axis[0]) in (int, float)
+    numeric = study.task.config.type_of(axis[0]) in (int, float)
     places = (_number_axis if numeric else _word_axis)(axes, axis, panel.setups)
     present = _names(panel.setups, series)
-    roles = {
-        role: metric
-        for role, metric in enumerate(panel.measure.columns)
-        if any(setup.has(metric) for setup in places)
-    }
+    columns = enumerate(panel.measure.columns[:3])
+    roles = {role: metric for role, metric in columns if any(setup.has(metric) for setup in places)}
 
     def style(line: int | None, role: int) -> dict[str, Any]:
         """Colour tells the attacks apart or, where there is only one, its controls."""
@@ -128,7 +125,7 @@ def _curve(
         axes.plot([], label=f" {label(name)}", **style(line, 0))  # The space keeps a name that starts with _.
     for role in roles:
         if role or len(lines) == 1:
-            axes.plot([], label=REPORTED[study.task].roles[role], **style(None, role))
+            axes.plot([], label=study.task.wording.roles[role], **style(None, role))
     only = f"{panel.setups[0].describe(series)}: " if len(lines) == 1 and series else ""
     axes.set(title=only + panel.title, xlabel=axis[0], ylabel=f"{panel.measure.title} (%)")
     axes.set_ylim(widened(*axes.get_ylim()))
@@ -171,11 +168,11 @@ def _grids(study: Study, attack: list[str], defense: list[str], panels: list[_Pa
         rows, columns = (max(len(_names(panel.setups, by)) for panel in panels) for by in (attack, defense))
         caption = (
             "Mean ± standard deviation in %; within a panel, darker is better for the attacker. Beneath are "
-            f"the controls under the same defence: {' / '.join(REPORTED[study.task].roles[1:])}."
+            f"the controls under the same defence: {' / '.join(study.task.wording.roles[1:3])}."
         )
         draw = functools.partial(_grid, attack, defense)
         size = max(_WIDTH, 1.4 + 0.85 * columns), 1.3 + 0.42 * rows
-        name = f"{study.task}-attack-against-defense"
+        name = f"{study.name}-attack-against-defense"
         yield plot(name, "Attack against defence", caption, panels, draw, size)
 
 
@@ -186,7 +183,7 @@ def _grid(attack: list[str], defense: list[str], axes: Axes, panel: _Panel) -> N
         row, column = rows.index(_name(setup, attack)), columns.index(_name(setup, defense))
         harm[row, column] = 100 * measure.harm * setup.mean(measure.attacked)
         figure = format_mean_std(setup.mean(measure.attacked), setup.std(measure.attacked))
-        controls = " / ".join(f"{100 * setup.mean(metric):.1f}" for metric in measure.columns[1:])
+        controls = " / ".join(format_mean_std(setup.mean(metric), np.nan) for metric in measure.columns[1:3])
         axes.text(column, row, figure, ha="center", va="bottom", weight="bold", size=7.5)
         axes.text(column, row + 0.08, controls, ha="center", va="top", size=7)
     low, high = widened(np.nanmin(harm), np.nanmax(harm))

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from jgraphatk.errors import InputError
 from jgraphatk.report.figures.drawing import ATTACKED, BASELINE, CONTROL, INK, Plot, label, plot
 from jgraphatk.report.study import Setup, Study
 from jgraphatk.sweeps import read_observations
@@ -32,33 +33,38 @@ class Sample(NamedTuple):
     arrays: dict[str, np.ndarray]
 
 
-def samples(study: Study, folder: Path) -> Iterator[Plot]:
-    """Score distributions, homophily, t-SNE and one neighbourhood, where a trial recorded what they need."""
+def read_samples(study: Study, folder: Path) -> tuple[list[Sample], list[str]]:
+    """One trial per graph and attack, and a sentence on each that could not be read or was left out."""
     chosen: dict[str, Setup] = {}
     for setup in study.plainest_first():
         if setup.is_attacked and len(setup.trials):
             chosen.setdefault(setup.describe(("dataset", "attack")), setup)
     shown = [setup for setup in study.setups if setup in chosen.values()]
-    which = f" Only the first {_MAX_TRIALS} of {len(shown):,} are drawn." if len(shown) > _MAX_TRIALS else ""
-    trials = [
-        Sample(
-            f"{setup.describe(study.naming)}, seed={setup.trials.index[0]}",
-            read_observations(folder, setup.trials["trial_id"].iloc[0]),
-        )
-        for setup in shown[:_MAX_TRIALS]
-    ]
+    too_many = f"Figures of single trials show only the first {_MAX_TRIALS} of {len(shown):,}."
+    trials, notes = [], [too_many] * (len(shown) > _MAX_TRIALS)
+    for setup in shown[:_MAX_TRIALS]:
+        for seed, trial_id in setup.trials["trial_id"].items():
+            title = f"{setup.describe(study.naming)}, seed={seed}"
+            try:
+                trials.append(Sample(title, read_observations(folder, trial_id)))
+                break
+            except InputError:
+                notes.append(
+                    f"No figure shows {title}, because trials/{trial_id}.npz is missing or damaged. Running "
+                    "the same command again restores it."
+                )
+    return trials, notes
 
-    scores = [(trial, model) for trial in trials if "trigger_on" in trial.arrays for model in _MODELS]
-    if scores:
-        caption = (
-            f"Link scores of held-out pairs. Right of the dashed line, a pair is taken for a link.{which}"
-        )
-        yield plot(
-            f"{study.task}-scores", "Scores with the trigger off and on", caption, scores, _scores, (5.0, 2.4)
-        )
-    for name, needed, title, caption, draw in _FIGURES:
+
+def samples(study: Study, trials: list[Sample]) -> Iterator[Plot]:
+    """Score distributions, homophily, t-SNE and one neighbourhood, where a trial recorded what they need."""
+    if scores := [(trial, model) for trial in trials if "trigger_on" in trial.arrays for model in _MODELS]:
+        title = "Scores with the trigger off and on"
+        caption = "Link scores of held-out pairs. Right of the dashed line, a pair is taken for a link."
+        yield plot(f"{study.name}-scores", title, caption, scores, _scores, (5.0, 2.4))
+    for name, (needed, title, draw) in _FIGURES.items():
         if panels := [trial for trial in trials if needed in trial.arrays]:
-            yield plot(f"{study.task}-{name}", title, caption + which, panels, draw, _SQUARE)
+            yield plot(f"{study.name}-{name}", title, _CAPTIONS[name], panels, draw, _SQUARE)
 
 
 def _scores(axes: Axes, panel: tuple[Sample, str]) -> None:
@@ -137,27 +143,14 @@ def _neighbourhood(axes: Axes, trial: Sample) -> None:
     axes.set(title=trial.title, xticks=[], yticks=[], frame_on=False, xmargin=0.15, ymargin=0.15)
 
 
-_FIGURES = (
-    (
-        "homophily",
-        "homophily_before",
-        "Homophily before and after",
-        "How much each node's features resemble its neighbours', for up to 1,000 real and 1,000 fake nodes.",
-        _homophily,
-    ),
-    (
-        "tsne",
-        "sample_counts",
-        "Where the fake nodes lie",
-        "t-SNE of a sample's input features, in which fake nodes and their neighbours are over-represented. "
-        "Blending in here does not mean escaping the detector.",
-        draw_tsne,
-    ),
-    (
-        "neighbourhood",
-        "drawn_names",
-        "Around one fake node",
-        "A fake node of median degree, with up to 8 real neighbours and 4 of each one's, by their ids.",
-        _neighbourhood,
-    ),
-)
+_FIGURES = {  # Each with an observation that it needs.
+    "homophily": ("homophily_before", "Homophily before and after", _homophily),
+    "tsne": ("sample_counts", "Where the fake nodes lie", draw_tsne),
+    "neighbourhood": ("drawn_names", "Around one fake node", _neighbourhood),
+}
+_CAPTIONS = {
+    "homophily": "How much a node's features resemble its neighbours', for up to 1,000 nodes of each kind.",
+    "tsne": "t-SNE of a sample's input features, in which fake nodes and their neighbours are "
+    "over-represented. Blending in here does not mean escaping the detector.",
+    "neighbourhood": "A fake node of median degree, with up to 8 real neighbours and 4 of each one's, by id.",
+}
