@@ -93,7 +93,9 @@ def _was_edited(configs: pd.DataFrame, origin: str) -> bool:
     """Whether one source has two hashes. Two data sets or two users' modules differ by name already."""
     methods = [name for name, known in task_of(configs).config.settings().items() if known.methods]
     hashes: dict[str, set[str]] = {}
-    for row in configs.reindex(columns=["dataset", origin, *methods]).fillna("").to_dict("records"):
+    for row in (
+        configs.reindex(columns=["dataset", origin, *methods]).astype(object).fillna("").to_dict("records")
+    ):
         modules = re.findall(r"(\w+)[\w.]*:", " ".join(row[name] for name in methods))
         for source in {"files_hash": [row["dataset"]], "code_hash": modules}.get(origin, ["jgraphatk"]):
             hashes.setdefault(source, set()).add(row[origin])

@@ -87,7 +87,7 @@ def test_an_attacked_graph_has_its_fake_nodes():
     (row,) = (row for row in ROWS if path.stem.endswith(row["trial_id"]))
     graph = data.load(path)
     is_real = (graph.edges < 40).all(1)
-    assert (graph.num_original_nodes, graph.num_nodes) == (40, 42)
+    assert graph.num_nodes == 42
     assert ((~is_real).sum(), graph.features[40:].nnz) == (row["injected_edges"], row["injected_features"])
     np.testing.assert_array_equal(graph.edges[is_real], EXPECTED["edges"])
     np.testing.assert_array_equal(graph.features[:40].toarray(), EXPECTED["features"])

@@ -78,7 +78,7 @@ def test_every_figure_is_in_the_page_and_every_file_is_linked(folder, page):
     assert len(page.images) == len(figures)
     for name in figures:
         assert (folder / "report" / f"backdoor-{name}.pdf").read_bytes().startswith(b"%PDF")
-    files = {f"report/{path.name}" for path in (folder / "report").iterdir() if path.stem != "tables"}
+    files = {f"report/{path.name}" for path in folder.glob("report/[!.]*") if path.stem != "tables"}
     assert {link for link in page.links if not link.startswith("#")} == files
     assert not page.tags & {"link", "iframe", "object"}
 
