@@ -23,12 +23,11 @@ def counted_nodes(table: Table, draft: Draft) -> np.ndarray | None:
     rows = len(draft.edges) - 1
     if rows < 3 or len(cells) > 3 or not all(re.fullmatch(r"\d{1,12}(\.0*)?", cell) for cell in cells):
         return None
-    numbers = [int(float(cell)) for cell in cells]
+    first, second, *third = (int(float(cell)) for cell in cells)
     # "n m" or "m n", perhaps with a format's code; or Matrix Market's "rows columns m".
-    readings = [(numbers[0], numbers[1]), (numbers[1], numbers[0]), (max(numbers[:2]), numbers[-1])]
-    readings = [
-        (nodes, edges) for nodes, edges in readings[: len(cells) * 2 - 2] if rows <= 2 * edges <= 4 * rows
-    ]
+    readings = [(first, second), (second, first)] if third in ([], [0], [1]) else []
+    readings += [(max(first, second), edges) for edges in third if first == second or edges == rows]
+    readings = [(nodes, edges) for nodes, edges in readings if rows <= 2 * edges <= 4 * rows]
     if not readings:
         return None
     ids = draft.ids[np.bincount(draft.edges[1:].ravel(), minlength=len(draft.ids)) > 0]
@@ -107,7 +106,7 @@ def _other_end(
         places = locate(values, ids)
         shared = found[:, places[places >= 0]].sum(1)
         likeness = shared / (found.sum(1) + len(values) - shared)  # Jaccard's index with each end.
-        if likeness.max() > (0.5 if row_per_node and between_ends >= 0.5 else max(0.3, 2 * between_ends)):
+        if likeness.max() > (0.5 if row_per_node else max(0.5, 2 * between_ends)):
             title, end = table.title(column), table.title(ends[likeness.argmax()])
             return f"column {title} has the values of column {end}, as in triples or lists of neighbours"
     return None
