@@ -96,7 +96,9 @@ def test_scores_ignore_node_order_labels_and_the_count_of_fakes(bridged):
 @hypothesis.given(st.integers(1, 9), st.integers(1, 4), st.integers(0, 12), st.sampled_from([0, 0.4, 1]))
 def test_degenerate_graphs_get_finite_scores(nodes, columns, edges, density):
     rng = np.random.default_rng(nodes)
-    graph = make_graph(rng.integers(nodes, size=(edges, 2)), rng.random((nodes, columns)) < density)
+    rows = rng.random((nodes, columns)) < density
+    rows[0, 0] = True
+    graph = make_graph(rng.integers(nodes, size=(edges, 2)), rows)
     ranked = rank_suspects(graph)
     assert np.isfinite(ranked.score).all() and sorted(ranked.node) == list(range(nodes))
 

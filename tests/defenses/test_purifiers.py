@@ -74,7 +74,7 @@ def test_settings_reach_only_their_own_defence():
 def test_edge_similarities_match_dense_ones(seed, scale):
     rng = np.random.default_rng(seed)
     rows = scale * rng.normal(size=(12, 5)) * (rng.random((12, 5)) < 0.3)
-    graph = make_graph(rng.integers(12, size=(rng.integers(30), 2)), rows)
+    graph = make_graph(rng.integers(12, size=(rng.integers(30), 2)), rows, scale_features="no")
     u, v = graph.edges.T
     held = rows != 0
     with pytest.MonkeyPatch.context() as patch:
@@ -130,7 +130,9 @@ def test_noise_flips_zeros_and_ones_alike(small_graph, monkeypatch):
 
 def test_continuous_noise_has_the_nodes_scale():
     rows = np.repeat([[0.01], [100.0]], 20_000, axis=1) * (np.arange(20_000) % 2)
-    change = noise.perturb_features(KEY, make_graph([], rows), 0.1).features.toarray() - rows.astype("f")
+    change = noise.perturb_features(
+        KEY, make_graph([], rows, scale_features="no"), 0.1
+    ).features.toarray() - rows.astype("f")
     np.testing.assert_allclose((change != 0).mean(1), 0.1, atol=0.01)
     np.testing.assert_allclose([row[row != 0].std() for row in change], [0.01, 100], rtol=0.06)
 

@@ -33,7 +33,7 @@ def test_it_learns_to_link_to_the_few_nodes_that_a_link_can_flip():
     # All nodes are of class 0, the first ten only just, and the box makes every fake row speak for class 1.
     features = np.zeros((50, 2))
     features[:, 0] = np.where(np.arange(50) < 10, 1, 30)
-    graph = make_graph([(48, 49)], features, np.zeros(50, int))
+    graph = make_graph([(48, 49)], features, np.zeros(50, int), scale_features="no")
     layer = {"kernel": jnp.eye(2), "bias": jnp.zeros(2)}
     weights = {"layer_0": layer | {"kernel": jnp.diag(jnp.array([0.5, 4.0]))}, "layer_1": layer}
     split = NodeSplit(np.array([48]), np.array([49]), np.arange(48))
