@@ -185,7 +185,7 @@ def _from_graphs_tuple(graph: jraph.GraphsTuple) -> GraphArrays:
         (len(graph.senders), 1),
     ):
         raise InputError(
-            "a GraphsTuple's `edges` must be one weight per edge; drop other features with _replace(edges=None)"
+            "a GraphsTuple's edges must be one weight per edge; drop others with _replace(edges=None)"
         )
     if not is_traced():
         checked_edges(np.stack([graph.senders, graph.receivers], 1), len(graph.nodes))

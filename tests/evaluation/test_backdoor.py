@@ -13,11 +13,9 @@ from jgraphatk.attacks.backdoor import Backdoor, homophily_backdoor, make_attack
 from jgraphatk.errors import BudgetError, DivergedError
 from jgraphatk.evaluation import Stages, backdoor_trial
 from jgraphatk.evaluation import backdoor as protocol
-from jgraphatk.graph import Injection, inject, make_graph, split_links
+from jgraphatk.graph import Injection, make_graph, poison_links, split_links
 from jgraphatk.settings import BackdoorConfig
-from jgraphatk.training import LinkPredictor
-from jgraphatk.training.link_data import link_data
-from jgraphatk.training.links import LinkObjective
+from jgraphatk.training import fit_links, link_data
 
 KEY = jax.random.key(0)
 SHORT = {"max_epochs": 30, "patience": 0}
@@ -183,7 +181,7 @@ def test_an_attack_that_oversteps_its_budget_fails_the_trial(small_graph, cheat)
 
 
 def test_a_poison_that_rounds_to_zero_is_refused(small_graph):
-    with pytest.raises(BudgetError, match="--poison_rate"):
+    with pytest.raises(BudgetError, match="poison_rate"):
         run(small_graph, poison_rate=1e-4)
 
 
@@ -200,14 +198,9 @@ def large_split():
 
 @pytest.mark.parametrize("model", [models.gae(), models.arvga()], ids=["gae", "arvga"])
 def test_no_compiled_value_is_n_by_n_or_n_by_d(large_split, model):
-    objective = LinkObjective(model)
-
-    def epoch_and_embeddings(inputs):
-        state, loss = objective.step(KEY, objective.init(KEY, inputs), inputs)
-        embeddings = LinkPredictor(model, state.variables).encode(inputs.graph)
-        return loss, objective.validate(state.variables, inputs), embeddings
-
-    traced = jax.jit(epoch_and_embeddings).trace(link_data(KEY, large_split))
+    traced = jax.jit(lambda split: fit_links(KEY, model, split).embed(split.train_graph)).trace(
+        large_split.on_device()
+    )
     program = traced.lower(lowering_platforms=("cpu",)).as_text()  # A GPU's gathers vanish only in fusion.
     sizes = {math.prod(map(int, shape.split("x"))) for shape in re.findall(r"tensor<([\dx]+)x[a-z]", program)}
     assert 10_000 * 128 <= max(sizes) < 10_000 * 500
@@ -217,7 +210,7 @@ def test_the_host_holds_nothing_n_by_n_or_n_by_d_either(large_split):
     tracemalloc.start()
     split = split_links(KEY, large_split.train_graph)
     backdoor = homophily_backdoor(KEY, make_attacker(KEY, split), selection="random")
-    link_data(KEY, dataclasses.replace(split, train_graph=inject(split.train_graph, backdoor.poison)))
+    link_data(poison_links(split.on_device(), backdoor.poison))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 10_000**2 / 4

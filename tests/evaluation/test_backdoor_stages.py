@@ -62,5 +62,5 @@ def test_a_white_box_attack_is_redone_for_another_victim(small_graph, monkeypatc
 
 
 def test_a_white_box_attack_refuses_a_defence_of_the_training(small_graph):
-    with pytest.raises(InputError, match="--access=surrogate"):
+    with pytest.raises(InputError, match="`access` to surrogate"):
         run(small_graph, defense="jaccard", **WHITE_BOX)

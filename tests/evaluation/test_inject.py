@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from scipy.stats import wasserstein_distance
@@ -5,7 +6,7 @@ from scipy.stats import wasserstein_distance
 from jgraphatk.errors import InputError
 from jgraphatk.evaluation import Stages, inject_trial
 from jgraphatk.graph import UNLABELLED
-from jgraphatk.settings import InjectConfig
+from jgraphatk.settings import BackdoorConfig, InjectConfig
 from jgraphatk.training import fit_nodes
 
 
@@ -90,3 +91,30 @@ def test_an_impossible_attack_is_refused_before_any_training(run, settings, caus
     with pytest.raises(InputError, match=cause):
         run(**settings)
     assert not {"surrogate", "clean"} & set(run.started)
+
+
+def test_the_record_names_the_graph_that_was_given(run, small_graph):
+    assert run(small_graph.replace(name="cora"), attack="none").record["dataset"] == "cora"
+    assert run(small_graph.replace(name=None), attack="none").record["dataset"] == "custom"
+
+
+def test_the_majority_class_is_that_of_the_training_nodes(run, small_graph):
+    labels = (np.arange(200) % 4 == 0).astype(np.int32)
+    trial = run(small_graph.replace(labels=labels), attack="none")
+    assert trial.record["accuracy_majority"] == (trial.arrays["idx_test"] % 4 != 0).mean()
+
+
+@pytest.mark.exact
+def test_64_bit_numbers_change_no_figure(run, small_graph):
+    expected = run().record["accuracy_attacked"]
+    with jax.enable_x64(True):
+        trial = inject_trial(small_graph, InjectConfig(max_epochs=80, fake_nodes=4), 0)
+    assert trial.record["accuracy_attacked"] == expected
+
+
+@pytest.mark.parametrize(
+    ("config", "seed"), [(BackdoorConfig(), 0), (InjectConfig(), -1), (InjectConfig(), 0.5)]
+)
+def test_another_tasks_config_or_a_bad_seed_is_refused(small_graph, config, seed):
+    with pytest.raises(InputError, match="InjectConfig|a seed"):
+        inject_trial(small_graph, config, seed)

@@ -99,7 +99,7 @@ def test_flipped_pairs_are_trained_as_links_and_carry_no_messages(small_graph):
         split, Injection(small_graph.features[[0]], bridge, flipped_pairs=np.array([(v, u)]))
     )
     assert as_set(poisoned.train_graph.edges) == as_set(split.train_graph.edges) | as_set(bridge)
-    assert as_set(poisoned.train_positives) == as_set(poisoned.train_graph.edges) | {frozenset((u, v))}
+    assert as_set(poisoned.flipped_pairs) == {frozenset((u, v))}
     assert poisoned.digest == split.digest
 
 
@@ -112,7 +112,7 @@ def test_node_splits_divide_the_labelled_nodes_and_no_others(small_graph):
 
 @pytest.mark.parametrize(
     ("labels", "cause"),
-    [(None, "--labels"), ([1] * 8, "two classes"), ([0, 1] * 4, "8 labelled nodes .* 10")],
+    [(None, "`labels`"), ([1] * 8, "two classes"), ([0, 1] * 4, "8 labelled nodes .* 10")],
 )
 def test_node_splits_need_enough_labels(labels, cause):
     with pytest.raises(InputError, match=cause):

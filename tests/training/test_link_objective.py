@@ -9,9 +9,12 @@ from jgraphatk import models
 from jgraphatk.graph import split_links
 from jgraphatk.models import autoencoder
 from jgraphatk.models.noise import normal_noise
-from jgraphatk.training import discriminator
-from jgraphatk.training.link_data import link_data
+from jgraphatk.training import discriminator, link_data
 from jgraphatk.training.links import LinkObjective, link_loss
+
+
+def loss_at(params, objective, key, state, data):
+    return objective.loss(key, state._replace(variables={"params": params}), data)
 
 
 @pytest.fixture
@@ -40,12 +43,14 @@ def test_embeddings_losses_and_gradients_match_pytorch_geometric(name, small_gra
     def epoch(data):
         state = objective.init(key, data)
         params = state.variables["params"]
-        (loss, after), grads = jax.value_and_grad(objective.loss, has_aux=True)(params, key, state, data)
+        (loss, after), grads = jax.value_and_grad(loss_at, has_aux=True)(params, objective, key, state, data)
+        negatives = data.negatives(state.extra.negatives_key).pairs.entries()
+        before, after = state._replace(extra=state.extra.discriminator), after.extra.discriminator
         embeddings = model.apply(state.variables, data.graph, method="encode")
-        return state, after, embeddings, loss, grads, objective.validate(state.variables, data)
+        return before, after, negatives, embeddings, loss, grads, objective.validate(state.variables, data)
 
-    # Our graph is padded and theirs is not, so padding must stay out of every mean.
-    state, after, embeddings, loss, grads, val_loss = jax.tree.map(np.array, epoch(link_data(key, split)))
+    state, after, drawn, embeddings, loss, grads, val_loss = jax.tree.map(np.array, epoch(link_data(split)))
+    negatives = np.stack([drawn.rows, drawn.columns], 1)[drawn.values > 0]
     jax.effects_barrier()
     assert len(draws) == model.variational + 5 * model.adversarial
     assert len({noise.tobytes() for noise in draws}) == len(draws)
@@ -73,15 +78,15 @@ def test_embeddings_losses_and_gradients_match_pytorch_geometric(name, small_gra
         layer.lin.weight.data = torch.tensor(kernel.T)
 
     mean = theirs.eval().encode()
-    assert_allclose(embeddings[:n], mean.detach(), atol=1e-5)
+    assert_allclose(embeddings, mean.detach(), atol=1e-5)
     expected = theirs.recon_loss(mean, pairs(split.val_edges), pairs(split.val_negatives))
     assert val_loss == pytest.approx(expected.item(), rel=1e-4)
 
     # The discriminator's draws have a column per node.
-    noise = iter([torch.tensor(d[:n] if d.shape[1] == 4 else d.T[:n]) for d in draws])
+    noise = iter([torch.tensor(d if d.shape[1] == 4 else d.T) for d in draws])
     monkeypatch.setattr(torch, "randn_like", lambda _: next(noise))
     z = theirs.train().encode()
-    expected = theirs.recon_loss(z, pairs(split.train_graph.edges), pairs(split.train_negatives))
+    expected = theirs.recon_loss(z, pairs(split.train_graph.edges), pairs(negatives))
     if model.variational:
         expected = expected + theirs.kl_loss() / n
     if model.adversarial:
@@ -95,7 +100,7 @@ def test_embeddings_losses_and_gradients_match_pytorch_geometric(name, small_gra
             optimizer.zero_grad()
             theirs.discriminator_loss(z).backward()
             optimizer.step()
-        assert_allclose(after.extra.variables["params"]["kernel_2"], linear.weight.detach(), atol=2e-5)
+        assert_allclose(after.variables["params"]["kernel_2"], linear.weight.detach(), atol=2e-5)
         expected = expected + theirs.reg_loss(z)
     expected.backward()
 
@@ -111,12 +116,13 @@ def test_the_encoders_gradient_depends_on_the_discriminator(small_graph):
     @jax.jit
     def gradient(data, scale):
         state = objective.init(key, data)
-        scaled = jax.tree.map(lambda weights: weights * scale, state.extra.variables)
-        state = state._replace(extra=state.extra._replace(variables=scaled))
-        grads, _ = jax.grad(objective.loss, has_aux=True)(state.variables["params"], key, state, data)
+        critic = state.extra.discriminator
+        critic = critic._replace(variables=jax.tree.map(lambda weights: weights * scale, critic.variables))
+        state = state._replace(extra=state.extra._replace(discriminator=critic))
+        grads, _ = jax.grad(loss_at, has_aux=True)(state.variables["params"], objective, key, state, data)
         return grads["encoder"]["layer_0"]["kernel"]
 
-    data = link_data(key, split_links(key, small_graph))
+    data = link_data(split_links(key, small_graph))
     blind, seeing = gradient(data, 0.0), gradient(data, 1.0)
     assert np.linalg.norm(seeing - blind) > 0.1 * np.linalg.norm(blind)
 

@@ -11,7 +11,8 @@ from flax import struct
 from jgraphatk.errors import DivergedError
 from jgraphatk.graph import GraphArrays, make_graph, to_arrays
 from jgraphatk.settings import Schedule
-from jgraphatk.training.loop import State, fit
+from jgraphatk.training import fit
+from jgraphatk.training.trainer import State
 
 
 class Script(struct.PyTreeNode):
@@ -23,6 +24,10 @@ class Script(struct.PyTreeNode):
 @dataclasses.dataclass(frozen=True)
 class Counting:
     warmup: int = 0
+
+    @property
+    def objective(self):
+        return self
 
     def init(self, key, data):
         return State({"updates": jnp.int32(0), "draws": jnp.zeros(10)}, ())
@@ -56,9 +61,11 @@ DIP = [5, 4, 3, 4, 3, 6, 2, 7, 7, 7]
         (range(10, 0, -1), 3, 0, 10, 10),
     ],
 )
-def test_early_stopping_restores_the_best_weights(losses, patience, warmup, updates, epochs):
-    result = run(losses, patience, warmup)
-    assert (result.variables["updates"], result.best_epoch, result.epochs) == (updates, updates, epochs)
+@pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["plain", "jit"])
+def test_early_stopping_restores_the_best_weights(losses, patience, warmup, updates, epochs, transform):
+    result = transform(lambda: run(losses, patience, warmup))()
+    assert (result.variables["updates"], result.epochs) == (updates, epochs)
+    np.testing.assert_array_equal(result.losses.val, [*list(losses)[:epochs], *[np.nan] * (10 - epochs)])
 
 
 def test_each_epoch_has_its_own_key():
@@ -72,3 +79,4 @@ def test_a_loss_that_is_not_finite_raises(bad):
         run(losses, 5)
     with pytest.raises(DivergedError, match="epoch 4"):
         run(DIP, 5, train_losses=losses)
+    assert not jax.jit(lambda: run(DIP, 5, train_losses=losses).finite)()
