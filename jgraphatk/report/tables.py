@@ -58,7 +58,7 @@ def tables(study: Study) -> list[TextTable]:
 
 def chance_warning(study: Study, setups: Sequence[Setup]) -> str:
     """What the mark on a row means, if any of the setups has it."""
-    warning = f"A clean model at chance is no better than {study.task.chance.name}: its row shows nothing."
+    warning = f"A clean model at chance is no better than {study.task.chance.name}; draw no conclusion."
     return warning * any(setup.is_at(study.task.chance) for setup in setups)
 
 
