@@ -9,7 +9,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Int
 
 from jgraphatk.sparse.devices import run_by_rows
-from jgraphatk.sparse.kernels import csr_product, gather, pair_dots
+from jgraphatk.sparse.kernels import csr_product, pair_dots
 
 
 class Pattern(struct.PyTreeNode):

@@ -1,7 +1,7 @@
 """The exact best pairs among all n(n−1)/2, in memory that is linear in n."""
 
-from collections.abc import Iterator
-from typing import TypeAlias
+import functools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,111 +12,152 @@ from jaxtyping import Array, Float, Int
 from jgraphatk.errors import InputError
 from jgraphatk.sparse.blocks import DenseMatrix
 from jgraphatk.sparse.devices import tile_size
-from jgraphatk.sparse.kernels import gather
 from jgraphatk.sparse.matrix import from_scipy
 from jgraphatk.sparse.operator import Operator
+from jgraphatk.tracing import is_traced
 
-_TILE_ROWS, _TILE_COLUMNS = 256, (2**11, 2**16)
-_FETCHED_COLUMNS = 2**11
+_TILE_ROWS, _TILE_COLUMNS = (256, 4096), (2048, 4096)  # Of the pass that finds each row's best score.
+_READ_ROWS, _READ_FLOATS = (128, 2048), 2**27  # Whole rows that are read at a time.
 
-Vectors: TypeAlias = np.ndarray | sp.csr_array
+Matrix = Operator | Array | np.ndarray | sp.sparray | sp.spmatrix
 
 
 def top_pairs(
-    vectors: Vectors, count: int, excluded: sp.csr_array, *, lowest: bool = False
-) -> Int[np.ndarray, "count 2"]:
-    """The `count` pairs u < v with the highest (or lowest) vectors[u] · vectors[v], best first.
+    vectors: Matrix, count: int, excluded: Matrix, *, lowest: bool = False
+) -> Int[Array, "count 2"]:
+    """Finds the pairs u < v with the highest (or lowest) vectors[u] · vectors[v], without an n × n array.
 
-    One pass over the tiles of the upper triangle finds each row's best score. Rows are then read from
-    the best down, until no unread row can beat the pairs already held.
+    The search is exact, and runs on the device, also under `jit` and `vmap`. It reads a few rows of scores
+    at a time and keeps the best pairs so far. For dense vectors, a quick first pass finds each row's best
+    score, and rows that cannot beat the pairs already held are never read.
 
     Args:
-      vectors: n × d, dense or CSR.
-      count: how many pairs to return.
-      excluded: n × n; pairs that are non-zero in its upper triangle are never returned.
+      vectors: n × d; an array, an `Operator` or a SciPy matrix.
+      count: how many pairs to return. Under `jit` it is static.
+      excluded: n × n, of the same kinds; pairs that are non-zero in its upper triangle are never returned.
       lowest: look for the lowest scores.
+
+    Returns:
+      The pairs, best first. Under a JAX transformation, any that do not exist are (0, 0).
+
+    Raises:
+      InputError: fewer than `count` pairs exist, or a vector is not finite.
+
+    Examples:
+      >>> excluded = np.array([[0, 0, 0], [0, 0, 1], [0, 1, 0]])
+      >>> top_pairs(np.array([[1.0], [2.0], [3.0]]), 2, excluded).tolist()
+      [[0, 2], [0, 1]]
     """
-    available = vectors.shape[0] * (vectors.shape[0] - 1) // 2 - sp.triu(excluded, 1).count_nonzero()
-    if count > available:
-        raise InputError(f"{count:,} pairs were asked for and only {available:,} exist; ask for fewer")
-    if not np.isfinite(vectors.sum()):
-        raise InputError("pairs cannot be ranked, as a vector is not finite")
-    tiles = _Tiles(vectors, -1.0 if lowest else 1.0)
-    bounds = tiles.row_maxima()
-    order = np.argsort(-bounds, kind="stable")
-    scores, pairs, floor = np.empty(0, np.float32), np.empty((0, 2), np.int32), -np.inf
-    for start in range(0, len(order) if count else 0, _TILE_ROWS):
-        rows = order[start : start + _TILE_ROWS]
-        if bounds[rows[0]] <= floor:
-            break
-        for columns, tile in tiles.above(rows, floor):
-            hits, which = np.divmod(np.flatnonzero(tile > floor), _TILE_ROWS)
-            if len(hits):
-                found = np.stack([rows[which], columns[hits]], 1).astype(np.int32)
-                allowed = excluded[found[:, 0], found[:, 1]] == 0
-                scores = np.concatenate([scores, tile[hits, which][allowed]])
-                pairs = np.concatenate([pairs, found[allowed]])
-            if len(scores) > count:
-                keep = np.argpartition(-scores, count - 1)[:count]
-                scores, pairs, floor = scores[keep], pairs[keep], scores[keep].min()
-    return pairs[np.argsort(-scores, kind="stable")]
+    vectors, excluded = _as_operator(vectors), _as_operator(excluded)
+    n = vectors.shape[0]
+    if excluded.shape != (n, n):
+        raise InputError(f"`excluded` has the shape {excluded.shape}, and there are {n:,} `vectors`")
+    if count < 0:
+        raise InputError(f"`count` is {count}, and must not be negative")
+    found, pairs = min(count, n * (n - 1) // 2), jnp.zeros((0, 2), jnp.int32)
+    if found:
+        pairs, existing, finite = _search(vectors, excluded, found, lowest)
+        if not is_traced():
+            if not finite:
+                raise InputError("pairs cannot be ranked, as a vector is not finite")
+            found = int(existing)
+    if found < count:
+        raise InputError(f"{count:,} pairs were asked for and only {found:,} exist; ask for fewer")
+    return pairs
 
 
-class _Tiles:
-    """Scores of a few rows against one panel of columns at a time."""
-
-    def __init__(self, vectors: Vectors, sign: float) -> None:
-        self.vectors, self.sign, self.size = vectors, sign, vectors.shape[0]
-        width = tile_size(*_TILE_COLUMNS)
-        parts = {first: vectors[first : first + width] for first in range(0, self.size, width)}
-        self.panels = {
-            first: from_scipy(part) if sp.issparse(part) else DenseMatrix(jax.device_put(part))
-            for first, part in parts.items()
-        }
-
-    def row_maxima(self) -> Float[np.ndarray, "n"]:
-        maxima = []
-        for start in range(0, self.size, _TILE_ROWS):
-            rows, block = self._block(np.arange(start, min(start + _TILE_ROWS, self.size)))
-            best = np.full(_TILE_ROWS, -np.inf, np.float32)
-            for first, panel in self.panels.items():
-                if first + panel.shape[0] > start:
-                    best = _raise_maxima(best, panel, first, block, rows)
-            maxima.append(best)
-        return np.concatenate(jax.device_get(maxima))[: self.size]
-
-    def above(self, rows: np.ndarray, floor: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The columns that have a score above the floor, and their scores, a few at a time.
-
-        Only those leave the device.
-        """
-        padded, block = self._block(rows)
-        for first, panel in self.panels.items():
-            tile = _tile(panel, first, block, padded)
-            wanted = np.flatnonzero(np.asarray(_peaks(tile)) > floor)
-            for start in range(0, len(wanted), _FETCHED_COLUMNS):
-                some = wanted[start : start + _FETCHED_COLUMNS]
-                yield first + some, np.asarray(_take(tile, np.resize(some, _FETCHED_COLUMNS)))[: len(some)]
-
-    def _block(self, rows: np.ndarray) -> tuple[Array, Array]:
-        part = self.vectors[np.resize(rows, _TILE_ROWS)]
-        block = self.sign * (part if isinstance(part, np.ndarray) else part.toarray()).T
-        # A padding row has the id n, so no column lies to its right.
-        padded = np.pad(rows, (0, _TILE_ROWS - len(rows)), constant_values=self.size).astype(np.int32)
-        return jax.device_put(padded), jax.device_put(np.ascontiguousarray(block, np.float32))
+def _as_operator(matrix: Matrix) -> Operator:
+    if isinstance(matrix, Operator):
+        return matrix
+    return (
+        from_scipy(matrix, transpose=False)
+        if sp.issparse(matrix)
+        else DenseMatrix(jnp.asarray(matrix, jnp.float32))
+    )
 
 
-@jax.jit
-def _tile(panel: Operator, first: int, block: Array, rows: Array) -> Float[Array, "columns rows"]:
-    columns = first + jnp.arange(panel.shape[0])
-    with jax.default_matmul_precision("highest"):
-        return jnp.where(columns[:, None] > rows[None, :], panel @ block, -jnp.inf)
+class _Search(NamedTuple):
+    reads: Int[Array, ""]
+    scores: Float[Array, "count"]  # The best so far, in descending order.
+    pairs: Int[Array, "count 2"]
 
 
-@jax.jit
-def _raise_maxima(best: Array, panel: Operator, first: int, block: Array, rows: Array) -> Array:
-    return jnp.maximum(best, _tile(panel, first, block, rows).max(0))
+@functools.partial(jax.jit, static_argnames=("count", "lowest"))
+@jax.default_matmul_precision("highest")
+def _search(vectors: Operator, excluded: Operator, count: int, lowest: bool) -> tuple[Array, Array, Array]:
+    """The best pairs, how many of them exist, and whether all vectors are finite."""
+    vectors, excluded = jax.lax.stop_gradient((vectors, excluded))
+    n, sign = vectors.shape[0], -1.0 if lowest else 1.0
+    height = min(tile_size(*_READ_ROWS), _power_of_two(min(n, _READ_FLOATS // max(vectors.shape))))
+    bounds = _row_maxima(vectors.array, sign) if isinstance(vectors, DenseMatrix) else jnp.full(n, jnp.inf)
+    # Padding rows have ids from n up, so no column lies to their right.
+    bounds = jnp.pad(bounds, (0, -n % height), constant_values=-jnp.inf)
+    order = jnp.argsort(-bounds).astype(jnp.int32)
+    rank = jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=jnp.int32))
+
+    def can_improve(search: _Search) -> Array:
+        return jnp.take(bounds[order], search.reads * height, fill_value=-jnp.inf) > search.scores[-1]
+
+    def read(search: _Search) -> _Search:
+        first = search.reads * height
+        rows = jax.lax.dynamic_slice_in_dim(order, first, height)
+
+        def transposed_rows(matrix: Operator) -> Float[Array, "columns height"]:
+            if isinstance(matrix, DenseMatrix):
+                return matrix.array[rows].T
+            sources, columns, values = matrix.entries()
+            cells = jnp.zeros((matrix.shape[1], height), values.dtype).at[columns, rank[sources] - first]
+            return cells.add(values, mode="drop", wrap_negative_indices=False)
+
+        allowed = (jnp.arange(n)[:, None] > rows[None]) & (transposed_rows(excluded) == 0)
+        tile = jnp.where(allowed, vectors @ (sign * transposed_rows(vectors)), -jnp.inf)
+        scores, places = _candidates(tile, count)
+        pairs = jnp.stack([rows[places % height], places // height], 1)
+        scores, best = jax.lax.top_k(jnp.concatenate([search.scores, scores]), count)
+        return _Search(search.reads + 1, scores, jnp.concatenate([search.pairs, pairs])[best])
+
+    start = _Search(jnp.int32(0), jnp.full(count, -jnp.inf, jnp.float32), jnp.zeros((count, 2), jnp.int32))
+    _, scores, pairs = jax.lax.while_loop(can_improve, read, start)
+    return pairs, (scores > -jnp.inf).sum(), jnp.isfinite(vectors.entries().values).all()
 
 
-_peaks = jax.jit(lambda tile: tile.max(1))
-_take = jax.jit(gather)
+def _candidates(tile: Float[Array, "n height"], count: int) -> tuple[Array, Array]:
+    """Some scores that include the `count` best, and their places in the flattened tile.
+
+    The best scores lie in the `count` groups with the best maxima, so no large array is sorted.
+    """
+    groups = tile.astype(jnp.float32).reshape(
+        min(tile.shape[1], _power_of_two(int((tile.size / count) ** 0.5))), -1
+    )
+    members, size = groups.shape
+    best = jax.lax.top_k(groups.max(0), min(count, size))[1]
+    return groups[:, best].ravel(), (
+        size * jnp.arange(members, dtype=jnp.int32)[:, None] + best[None]
+    ).ravel()
+
+
+def _row_maxima(vectors: Float[Array, "n d"], sign: float) -> Float[Array, "n"]:
+    """Each row's best score to the right of the diagonal, from the tiles of the upper triangle."""
+    n = len(vectors)
+    height, width = min(n, tile_size(*_TILE_ROWS)), min(n, tile_size(*_TILE_COLUMNS))
+
+    def best_of_rows(start: Array) -> Array:
+        rows = start + jnp.arange(height)
+        block = sign * vectors[rows].T
+
+        def raise_maxima(panel: Array, best: Array) -> Array:
+            first = jnp.minimum(start + panel * width, n - width)
+            tile = jax.lax.dynamic_slice_in_dim(vectors, first, width) @ block
+            return jnp.maximum(
+                best, tile.max(0, where=first + jnp.arange(width)[:, None] > rows[None], initial=-jnp.inf)
+            )
+
+        return jax.lax.fori_loop(
+            0, -((start - n) // width), raise_maxima, jnp.full(height, -jnp.inf, vectors.dtype)
+        )
+
+    return jax.lax.map(best_of_rows, jnp.arange(0, n, height)).ravel()[:n]
+
+
+def _power_of_two(most: int) -> int:
+    return 1 << max(0, most.bit_length() - 1)
