@@ -299,7 +299,7 @@ def test_membership_search_finds_exactly_the_stored_entries(devices, form, monke
     monkeypatch.setattr(jax.lax, "platform_dependent", lambda **forms: forms[form]())
     stored = normal(9, 21, 70) > np.linspace(-4, 4, 21)[:, None]  # From a full row down to empty ones.
     rows, columns = np.indices(stored.shape).reshape(2, -1)
-    found = jax.jit(csr(stored, devices).pattern.contains)(rows, columns)
+    _, found = jax.jit(csr(stored, devices).pattern.find)(rows, columns)
     np.testing.assert_array_equal(found, stored.ravel())
 
 
