@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from jgraphatk.defenses.detectors import DETECTORS
-from jgraphatk.settings import BackdoorConfig, InjectConfig
+from jgraphatk.settings import TASKS, BackdoorConfig, InjectConfig
 from jgraphatk.sweeps.jobs import Job
 
 PAGE = Path(__file__).parents[2] / "docs" / "protocol.md"
@@ -18,7 +18,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "protocol.md"
     ids=lambda config: config.task,
 )
 def test_every_column_is_explained(small_graph, config):
-    row = Job(config, 0).row(config.run.load()(small_graph, config, 0).record)
+    row = Job(config, 0).row(TASKS[config.task].trial.load()(small_graph, config, 0).record)
     figures = {re.sub("^seconds_.*", "seconds_STAGE", name) for name in row.keys() - config.settings().keys()}
     figures = {re.sub(f"(?<=auroc_)({'|'.join(DETECTORS)})$", "NAME", name) for name in figures}
     assert len(figures) > 20
