@@ -3,6 +3,9 @@
 import dataclasses
 from typing import Any, NamedTuple
 
+SPEED_UP, COST, SECONDS, GPU_BUSY = "speed-up", "cost", "seconds", "GPU busy"
+AT_LEAST = (SPEED_UP, GPU_BUSY)  # The kinds of figure for which more is better.
+
 
 class Work(NamedTuple):
     """One thing to time: `function(file, effort, **settings) -> Timing`, on the file of a graph."""
@@ -10,6 +13,7 @@ class Work(NamedTuple):
     function: str
     graph: str
     settings: tuple[tuple[str, Any], ...]
+    on_baseline: bool = False  # With the package of another checkout.
 
 
 def work(function: str, graph: str, **settings: Any) -> Work:
@@ -18,33 +22,30 @@ def work(function: str, graph: str, **settings: Any) -> Work:
 
 
 class Yardstick(NamedTuple):
-    """What we are held against.
+    """A figure about our side, and its goal.
 
     Attributes:
-      is_peer: a peer does the same work, and the ratio is our speed-up, which should be at least `goal`.
-        A baseline does other work, and the ratio is our cost in its units, which should be at most `goal`.
+      kind: SPEED_UP over a peer that does the same work; COST in units of other work; or our own SECONDS or
+        GPU_BUSY, which need no other work.
     """
 
-    label: str
-    work: Work
-    is_peer: bool
+    kind: str
     goal: float | None
+    label: str = ""
+    work: Work | None = None
 
-    def ratio(self, ours: float, theirs: float) -> float:
-        return theirs / ours if self.is_peer else ours / theirs
-
-    def is_met_by(self, ratio: float) -> bool | None:
+    def is_met_by(self, figure: float) -> bool | None:
         if self.goal is None:
             return None
-        return ratio >= self.goal if self.is_peer else ratio <= self.goal
+        return figure >= self.goal if self.kind in AT_LEAST else figure <= self.goal
 
 
 def peer(label: str, work: Work, at_least: float | None = None) -> Yardstick:
-    return Yardstick(label, work, True, at_least)
+    return Yardstick(SPEED_UP, at_least, label, work)
 
 
-def baseline(label: str, work: Work, at_most: float | None = None) -> Yardstick:
-    return Yardstick(label, work, False, at_most)
+def unit(label: str, work: Work, at_most: float | None = None) -> Yardstick:
+    return Yardstick(COST, at_most, label, work)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,3 +60,7 @@ class Case:
     @property
     def name(self) -> str:
         return f"{self.group}/{self.title}/{self.ours.graph}"
+
+    @property
+    def needs_baseline(self) -> bool:
+        return any(each.work and each.work.on_baseline for each in self.yardsticks)

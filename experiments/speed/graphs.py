@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 
 from jgraphatk import data
-from jgraphatk.data.saving import save_graph
 from jgraphatk.graph import Graph, make_graph
 
 _QUICK_NODES = 600
@@ -27,17 +26,16 @@ def with_embeddings(nodes: int) -> Graph:
     return make_graph(base.edges, base.features @ projection, base.labels)
 
 
-_with_ten_edges_per_node = functools.partial(data.synthetic, mean_degree=20)
-
 _GENERATED: dict[str, tuple[Callable[[int], Graph], int]] = {
     "hubs": (with_hubs, 20_000),
     "dense": (with_embeddings, 20_000),
-    "100k": (_with_ten_edges_per_node, 100_000),
-    "1m": (_with_ten_edges_per_node, 1_000_000),
+    "100k": (functools.partial(data.synthetic, mean_degree=20), 100_000),
 }
 
 
-def export(name: str, file: str, quick: bool) -> None:
-    """Writes a graph as npz. In a quick run it is tiny, and a generated graph stands for the catalogue's."""
-    generate, nodes = _GENERATED.get(name, (data.synthetic, 0))
-    save_graph(file, generate(_QUICK_NODES) if quick else generate(nodes) if nodes else data.load(name))
+def export(dataset: str, file: str, quick: bool) -> None:
+    """Writes a generated, named or user's graph as npz. In a quick run a tiny one stands in for it."""
+    generate, nodes = _GENERATED.get(dataset, (data.synthetic, 0))
+    data.save_graph(
+        file, generate(_QUICK_NODES) if quick else generate(nodes) if nodes else data.load(dataset)
+    )

@@ -1,4 +1,4 @@
-"""The results, as a CSV with a row per case and yardstick, and as a Markdown table."""
+"""The results, as a CSV with a row per case and yardstick, and as Markdown tables."""
 
 import csv
 import datetime
@@ -11,34 +11,46 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 
-from experiments.speed.case import Case, Work
+import jgraphatk
+from experiments.speed.case import COST, GPU_BUSY, SECONDS, SPEED_UP, Case, Work
 from experiments.speed.runner import Measurement
 from jgraphatk.settings.compiler import CORES
 
 Row = dict[str, str]
 
-_LIBRARIES = ("jgraphatk", "jax", "torch", "torch_geometric", "grb")
+_LIBRARIES = ("jax", "torch", "torch_geometric", "grb")
 _NAME_GPUS = ("nvidia-smi", "--query-gpu=name", "--format=csv,noheader")
 _BUSY = 1.3  # PyTorch's threads spin, so a shared core slows it many times more than it slows us.
-_HEADINGS = ("Case", "Time", "First call", "Peak", "Against", "Its time", "Its peak", "Ratio", "Goal")
+_HEADINGS = ("Case", "Time", "First call", "Peak", "Against", "Its time", "Its peak", "Result", "Goal")
+_WORDINGS = {  # Of a figure, and of its goal.
+    SPEED_UP: ("{}× as fast", "≥ {}"),
+    COST: ("{}× its time", "≤ {}"),
+    SECONDS: ("{} s", "≤ {} s"),
+    GPU_BUSY: ("GPU {}% busy", "≥ {}%"),
+}
 
 
-def rows_of(case: Case, measure: Callable[[Work], Measurement], device: str = "cpu") -> list[Row]:
+def rows_of(
+    case: Case, measure: Callable[[Work], Measurement], device: str = "cpu", baseline_version: str = ""
+) -> list[Row]:
     """Measures a case."""
     ours, rows = measure(case.ours), []
     for yardstick in case.yardsticks:
-        theirs = measure(yardstick.work)
-        ratio = yardstick.ratio(ours.seconds, theirs.seconds)
+        theirs = measure(yardstick.work) if yardstick.work else None
+        figure = _figure(yardstick.kind, ours, theirs)
         values = {
             "case": case.name,
-            **ours._asdict(),
-            "against": yardstick.label,
-            "its_seconds": theirs.seconds,
-            "its_peak_gb": theirs.peak_gb,
-            "kind": "speed-up" if yardstick.is_peer else "cost",
-            "ratio": ratio,
+            "version": jgraphatk.__version__,
+            "seconds": ours.seconds,
+            "first_seconds": ours.first_seconds,
+            "peak_gb": ours.peak_gb,
+            "against": yardstick.label.format(baseline=baseline_version),
+            "its_seconds": theirs and theirs.seconds,
+            "its_peak_gb": theirs and theirs.peak_gb,
+            "kind": yardstick.kind,
+            "figure": figure,
             "goal": yardstick.goal,
-            "met": yardstick.is_met_by(ratio),
+            "met": yardstick.is_met_by(figure),
             "load_per_core": os.getloadavg()[0] / CORES,
             "date": datetime.date.today(),
             "machine": _machine(device),
@@ -67,8 +79,8 @@ def write(path: Path, finished: Mapping[str, Sequence[Row]]) -> None:
 
 
 def markdown(cases: Sequence[Sequence[Row]]) -> str:
-    """The table, followed by every machine and set of versions that is behind it."""
-    lines: list[Sequence[str]] = [_HEADINGS, ["---"] * len(_HEADINGS)]
+    """One table for each version and machine, so that no row passes for another's."""
+    tables: dict[str, list[Sequence[str]]] = {}
     for rows in cases:
         first = rows[0]
         ours = [
@@ -77,20 +89,37 @@ def markdown(cases: Sequence[Sequence[Row]]) -> str:
             _time(first["first_seconds"]),
             _memory(first["peak_gb"]),
         ]
+        lines = tables.setdefault(origin(first), [])
         lines += [[*(ours if row is first else [""] * len(ours)), *_comparison(row)] for row in rows]
-    notes = sorted({f"Measured on {rows[0]['machine']}." for rows in cases})
-    if busy := [rows[0]["case"] for rows in cases if float(rows[-1]["load_per_core"]) > _BUSY]:
-        notes.append(f"Other work slowed these cases, so repeat them: --redo --only={','.join(busy)}")
-    return "\n".join([*(f"| {' | '.join(line)} |" for line in lines), "", *notes])
+    parts = [f"Measured with {source}:\n\n{table(_HEADINGS, lines)}" for source, lines in tables.items()]
+    if busy := [rows[0]["case"] for rows in cases if float(rows[-1]["load_per_core"] or 0) > _BUSY]:
+        parts.append(f"Other work slowed these cases, so repeat them: --redo --only={','.join(busy)}")
+    return "\n\n".join(parts) or "No case has been measured."
+
+
+def table(headings: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(line)} |" for line in (headings, ["---"] * len(headings), *lines))
+
+
+def origin(row: Row) -> str:
+    """The code that a row measured, and the machine."""
+    return f"jgraphatk {row['version']} on {row['machine']}"
+
+
+def _figure(kind: str, ours: Measurement, theirs: Measurement | None) -> float:
+    if theirs:
+        return theirs.seconds / ours.seconds if kind == SPEED_UP else ours.seconds / theirs.seconds
+    return ours.seconds if kind == SECONDS else ours.gpu_busy or 0.0
 
 
 def _comparison(row: Row) -> list[str]:
-    wording, sign = ("faster", "≥") if row["kind"] == "speed-up" else ("its time", "≤")
-    goal = row["goal"] and f"{sign} {float(row['goal']):.2g}" + (
-        "" if row["met"] == "True" else " **missed**"
-    )
-    ratio = f"{_three_digits(float(row['ratio']))}× {wording}"
-    return [row["against"], _time(row["its_seconds"]), _memory(row["its_peak_gb"]), ratio, goal]
+    def shown(name: str) -> str:
+        return _three_digits(float(row[name]) * (100 if row["kind"] == GPU_BUSY else 1))
+
+    figure, goal = _WORDINGS[row["kind"]]
+    goal = row["goal"] and goal.format(shown("goal")) + ("" if row["met"] == "True" else " **missed**")
+    theirs = [row["against"], _time(row["its_seconds"]), _memory(row["its_peak_gb"])]
+    return [*theirs, figure.format(shown("figure")), goal]
 
 
 def _cell(value: object) -> str:

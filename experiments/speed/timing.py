@@ -1,5 +1,6 @@
 """Clocks. `effort` is the number of seconds that should lie behind one figure."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable
@@ -14,6 +15,7 @@ class Timing(NamedTuple):
 
     seconds: float
     first_seconds: float | None = None
+    gpu_busy: float | None = None  # The share of that time in which the GPU ran a kernel.
 
 
 def clock(work: Callable[..., object], *arguments: object) -> float:
@@ -23,11 +25,19 @@ def clock(work: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - start
 
 
-def per_call(work: Callable[[], object], effort: float) -> Timing:
+def thread_clock(work: Callable[[], object]) -> float:
+    """The seconds for which this thread computes during one call. Waiting for a device does not count."""
+    start = time.thread_time()
+    work()
+    return time.thread_time() - start
+
+
+def per_call(work: Callable[[], object], effort: float, timer: Callable[..., float] = clock) -> Timing:
     """The median of five or more calls after a warm-up; of fewer where those would take 3 × `effort`."""
-    first, samples = clock(work), [clock(work)]
-    while sum(samples) < (effort if len(samples) >= _SAMPLES else 3 * effort):
-        samples.append(clock(work))
+    first = timer(work)
+    start, samples = time.perf_counter(), [timer(work)]
+    while time.perf_counter() - start < (effort if len(samples) >= _SAMPLES else 3 * effort):
+        samples.append(timer(work))
     return Timing(statistics.median(samples), first)
 
 
@@ -35,16 +45,18 @@ def per_step(run: Callable[[int], object], effort: float, steps: int = 2) -> Tim
     """The cost of a step inside a compiled loop: the median of (run(E + 1) − run(1)) / E after a warm-up.
 
     E grows from `steps` until they outweigh a share of `effort` and the fixed cost, whose noise they must
-    drown. The number of steps must not cause a new compilation.
+    drown. If each length is a new compilation, the caller must have run `steps` + 1 before.
     """
     first = clock(run, 1)
-
-    def clocks() -> tuple[float, float]:
-        longer, fixed = clock(run, steps + 1), clock(run, 1)
-        return longer - fixed, fixed
-
-    extra, fixed = clocks()
-    while extra < max(effort / _SAMPLES, fixed) and steps < _MAX_STEPS:
-        steps *= 3
-        extra, fixed = clocks()
-    return Timing(statistics.median([extra, clocks()[0], clocks()[0]]) / steps, first)
+    start = time.perf_counter()
+    longer, fixed = clock(run, steps + 1), clock(run, 1)
+    wanted = min(max(effort / _SAMPLES, 2 * fixed), effort)
+    while longer - fixed < wanted and 2 * steps <= _MAX_STEPS:
+        steps *= min(math.ceil(1.2 * wanted / max(longer - fixed, wanted / 10)), _MAX_STEPS // steps)
+        run(steps + 1)
+        start = time.perf_counter()
+        longer = clock(run, steps + 1)
+    extras = [longer - fixed]
+    while len(extras) < _SAMPLES and time.perf_counter() - start < 3 * effort:
+        extras.append(clock(run, steps + 1) - clock(run, 1))
+    return Timing(statistics.median(extras) / steps, first)

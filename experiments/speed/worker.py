@@ -1,13 +1,14 @@
 """Calls one function in a fresh process, so that no side inherits another's threads, caches or memory."""
 
 import contextlib
+import importlib
 import json
 import os
-import pkgutil
 import re
 import resource
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,26 +36,37 @@ class Reply(NamedTuple):
     peak_gb: float | None
 
 
-def fair_environment(device: str = "cpu") -> dict[str, str]:
-    """This process's environment, changed to give every side that device and all cores, and no cache."""
+def fair_environment(device: str = "cpu", first: Path | None = None) -> dict[str, str]:
+    """This process's environment, changed to give every side that device and all cores, and no cache.
+
+    Packages in the folder `first` take the place of this checkout's.
+    """
     kept = {name: value for name, value in os.environ.items() if not _UNFAIR.fullmatch(name)}
-    paths = [str(Path(__file__).parents[2]), *filter(None, [kept.get("PYTHONPATH")])]
-    return kept | DEVICES[device] | {"PYTHONPATH": os.pathsep.join(paths)}
+    paths = map(str, filter(None, [first, Path(__file__).parents[2], kept.get("PYTHONPATH")]))
+    # Without a safe path, the current folder's packages would come before all of these.
+    return kept | DEVICES[device] | {"PYTHONPATH": os.pathsep.join(paths), "PYTHONSAFEPATH": "1"}
 
 
-def call(function: str, device: str = "cpu", **arguments: Any) -> Reply:
-    """Runs `module:function` of this package in a worker. Arguments and value travel as JSON."""
-    command = [sys.executable, "-m", __name__, f"{__package__}.{function}", json.dumps(arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, env=fair_environment(device))
-    if done.returncode:
-        last_words = done.stderr.strip().rpartition("\n")[2]
-        raise WorkerError(f"{function} ended with status {done.returncode}: {last_words}")
-    return Reply(*json.loads(done.stdout.splitlines()[-1]))
+def start(module: str, environment: Mapping[str, str]) -> subprocess.Popen[str]:
+    """A worker that imports a module of this package, and then waits for its one call."""
+    command, pipe = [sys.executable, "-m", __name__, f"{__package__}.{module}"], subprocess.PIPE
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True, env=environment)
 
 
-def _serve(function: str, arguments: str) -> None:
+def call(worker: subprocess.Popen[str], function: str, **arguments: Any) -> Reply:
+    """Runs a function of the worker's module. Arguments and value travel as JSON."""
+    output, errors = worker.communicate(json.dumps([function, arguments]))
+    if worker.returncode:
+        last_words = errors.strip().rpartition("\n")[2]
+        raise WorkerError(f"{function} ended with status {worker.returncode}: {last_words}")
+    return Reply(*json.loads(output.splitlines()[-1]))
+
+
+def _serve(module: str) -> None:
     with contextlib.redirect_stdout(sys.stderr):
-        value = pkgutil.resolve_name(function)(**json.loads(arguments))
+        imported = importlib.import_module(module)
+        function, arguments = json.load(sys.stdin)
+        value = getattr(imported, function)(**arguments)
     peak = _host_peak() if os.environ["JAX_PLATFORMS"] == "cpu" else _gpu_peak()
     print(json.dumps(Reply(value, peak / 1e9 or None)))
 

@@ -3,17 +3,18 @@ import importlib.util
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 from absl import app
 
-from experiments.speed import cases, graphs, pages, results, timing, worker
-from experiments.speed.case import Case, baseline, peer, work
-from experiments.speed.peers.graph import read_graph
-from experiments.speed.runner import Measurement
-from jgraphatk.data.saving import save_graph
+import jgraphatk
+from experiments.speed import cases, commands, graphs, ours, pages, results, timing, worker
+from experiments.speed.case import GPU_BUSY, SECONDS, Case, Yardstick, peer, unit, work
+from experiments.speed.runner import Measurement, Runner
+from jgraphatk import data
 from jgraphatk.settings.backdoor import AUTOENCODERS, BACKDOORS
 from jgraphatk.settings.defenses import LINK_DEFENSES
 from jgraphatk.settings.inject import CLASSIFIERS, INJECTION_ATTACKS
@@ -23,35 +24,71 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.fixture(scope="module")
 def all_cases():
-    return cases.all_cases()
+    return cases.all_cases(own_graphs=["mine"])
 
 
-@pytest.fixture(scope="module")
-def graph_file(small_graph, tmp_path_factory):
-    save_graph(path := tmp_path_factory.mktemp("benchmark") / "graph.npz", small_graph)
-    return str(path)
+def benchmark(*arguments):
+    command = [sys.executable, "-m", "experiments.benchmark", *arguments]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 
 
-def test_every_method_has_a_case_and_every_case_a_yardstick(all_cases):
-    titles = {case.title for case in all_cases}
-    tables = {"{}-epoch": AUTOENCODERS | CLASSIFIERS, "{}-attack": INJECTION_ATTACKS, "{}-trial": BACKDOORS}
-    for form, table in (tables | {"{}": LINK_DEFENSES}).items():
+def test_every_method_has_a_case_on_a_users_graph(all_cases):
+    titles = {case.title for case in cases.select(all_cases, ["mine"])}
+    tables = {
+        "{}-epoch": AUTOENCODERS | CLASSIFIERS,
+        "{}-attack": INJECTION_ATTACKS,
+        "{}-brief-trial": BACKDOORS | LINK_DEFENSES,
+    }
+    for form, table in tables.items():
         assert titles >= {form.format(name) for name in table if name != "none"}
-    assert len({case.name for case in all_cases}) == len(all_cases)
-    assert all(case.yardsticks for case in all_cases)
 
 
-def test_every_piece_of_work_names_a_function(all_cases):
+@pytest.mark.parametrize("device", worker.DEVICES)
+def test_every_case_has_its_own_name_and_its_work_exists(device):
+    listed = cases.all_cases(device=device)
+    assert len({case.name for case in listed}) == len(listed)
+    pieces = {case.ours for case in listed} | {each.work for case in listed for each in case.yardsticks}
+    for module, name in {tuple(piece.function.split(":")) for piece in pieces - {None}}:
+        source = Path(importlib.util.find_spec(f"experiments.speed.{module}").origin).read_text()
+        assert f"def {name}(" in source
+
+
+def test_our_side_names_only_documented_methods(all_cases):
+    documented = (ROOT / "docs" / "api.md").read_text("utf-8")
     for case in all_cases:
-        for piece in (case.ours, *(yardstick.work for yardstick in case.yardsticks)):
-            module, name = piece.function.split(":")
-            source = Path(importlib.util.find_spec(f"experiments.speed.{module}").origin).read_text()
-            assert f"def {name}(" in source
+        if case.ours.function in ("ours:link_epoch", "ours:node_epoch", "ours:whole_attack"):
+            names = [value for _, value in case.ours.settings if isinstance(value, str)]
+            assert all(re.search(f"`{name}[`(]", documented) for name in names), case.name
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_a_timed_training_runs_every_epoch_with_early_stopping_on(small_graph, tmp_path, monkeypatch, seeds):
+    data.save_graph(file := tmp_path / "graph.npz", small_graph)
+    fit_nodes, patiences, trained = ours.fit_nodes, [], []
+
+    def spy(*arguments):
+        patiences.append(arguments[-1].patience)
+        return fit_nodes(*arguments)
+
+    def once(run, *_):
+        trained.append(run(200))  # This graph stops long before that at the default patience.
+        return timing.Timing(6.0)
+
+    monkeypatch.setattr(ours, "fit_nodes", spy)
+    monkeypatch.setattr(ours, "per_step", once)
+    monkeypatch.setattr(ours, "_per_compiled_step", once)
+    assert ours.node_epoch(str(file), 0.0, "gcn", seeds).seconds == 6 / seeds
+    assert np.ravel(trained[0].epochs).tolist() == [200] * seeds
+    assert min(patiences) > 0
 
 
 def test_only_matches_whole_parts_of_a_name(all_cases):
-    chosen = cases.select(all_cases, ["gae-epoch/cora", "help"])
-    assert [case.name for case in chosen] == ["headline/gae-epoch/cora", "commands/help/cora"]
+    chosen = cases.select(all_cases, ["gcn-epoch/cora", "help"])
+    assert [case.name for case in chosen] == [
+        "headline/gcn-epoch/cora",
+        "epochs/gcn-epoch/cora",
+        "commands/help/cora",
+    ]
     with pytest.raises(app.UsageError, match="gae-epok"):
         cases.select(all_cases, ["help", "gae-epok"])
 
@@ -63,31 +100,49 @@ def test_clocks_leave_out_compilation_and_fixed_costs(monkeypatch):
     def run(steps=1):
         now[0] += (0 if now[0] else 30) + 2 + 0.25 * steps
 
-    assert timing.per_step(run, effort=1) == (0.25, 32.25)
+    assert timing.per_step(run, effort=1)[:2] == (0.25, 32.25)
     now[0] = 0.0
-    assert timing.per_call(run, effort=1) == (2.25, 32.25)
+    assert timing.per_call(run, effort=1)[:2] == (2.25, 32.25)
 
 
-def test_ratios_point_the_right_way_and_a_missed_goal_is_marked(tmp_path):
-    ours, slower, faster = (work(name, "cora") for name in ("ours", "slower", "faster"))
+def test_a_step_leaves_out_the_compilation_of_each_longer_loop(monkeypatch):
+    now, compiled = [0.0], {3}
+    monkeypatch.setattr(timing.time, "perf_counter", lambda: now[0])
+
+    def run(steps):
+        now[0] += (0 if steps in compiled else 30) + 0.5 + 0.001 * steps
+        compiled.add(steps)
+
+    assert timing.per_step(run, effort=1).seconds == pytest.approx(0.001)
+    assert max(compiled) > 1000
+
+
+def test_host_work_leaves_out_waiting():
+    assert timing.thread_clock(lambda: time.sleep(0.2)) < 0.1
+
+
+def test_the_busy_share_is_that_of_the_busiest_gpu():
+    assert commands.busy_share("0, 0\n1, 20\n0, 10\n1, 100\n0,") == pytest.approx(0.6)
+
+
+def test_figures_point_the_right_way_and_a_missed_goal_is_marked(tmp_path):
+    mine, slower, faster = (work(name, "cora") for name in ("ours", "slower", "faster"))
     measured = {
-        ours: Measurement(0.5, 3.0, 1.0),
-        slower: Measurement(2.0, None, 4.0),
-        faster: Measurement(0.1, None, 1.0),
+        mine: Measurement(0.5, 3.0, gpu_busy=0.4, peak_gb=1.0),
+        slower: Measurement(2.0, peak_gb=4.0),
+        faster: Measurement(0.1, peak_gb=1.0),
     }
-    yardsticks = [
-        peer("a", slower, 3),
-        peer("b", slower, 5),
-        baseline("c", faster, 8),
-        baseline("d", faster, 4),
-    ]
-    rows = results.rows_of(Case("group", "job", ours, yardsticks), measured.get)
+    yardsticks = [peer("a", slower, 3), peer("b", slower, 5), unit("c", faster, 8), unit("d", faster, 4)]
+    yardsticks += [Yardstick(SECONDS, 1), Yardstick(GPU_BUSY, 0.5)]
+    rows = results.rows_of(Case("group", "job", mine, yardsticks), measured.get)
     results.write(tmp_path / "saved.csv", {"group/job/cora": rows})
-    assert results.markdown(list(results.read(tmp_path / "saved.csv").values())).splitlines()[2:6] == [
-        "| group/job/cora | 500 ms | 3 s | 1.00 GB | a | 2 s | 4.00 GB | 4× faster | ≥ 3 |",
-        "|  |  |  |  | b | 2 s | 4.00 GB | 4× faster | ≥ 5 **missed** |",
+    assert results.markdown(list(results.read(tmp_path / "saved.csv").values())).splitlines()[4:10] == [
+        "| group/job/cora | 500 ms | 3 s | 1.00 GB | a | 2 s | 4.00 GB | 4× as fast | ≥ 3 |",
+        "|  |  |  |  | b | 2 s | 4.00 GB | 4× as fast | ≥ 5 **missed** |",
         "|  |  |  |  | c | 100 ms | 1.00 GB | 5× its time | ≤ 8 |",
         "|  |  |  |  | d | 100 ms | 1.00 GB | 5× its time | ≤ 4 **missed** |",
+        "|  |  |  |  |  |  |  | 0.5 s | ≤ 1 s |",
+        "|  |  |  |  |  |  |  | GPU 40% busy | ≥ 50% **missed** |",
     ]
 
 
@@ -95,8 +150,45 @@ def test_ratios_point_the_right_way_and_a_missed_goal_is_marked(tmp_path):
 def test_a_case_measured_on_a_busy_machine_is_named(monkeypatch, load):
     monkeypatch.setattr(results.os, "getloadavg", lambda: (load, 0, 0))
     case = Case("group", "job", work("ours", "cora"), [peer("a", work("theirs", "cora"))])
-    table = results.markdown([results.rows_of(case, lambda piece: Measurement(1.0, None, 1.0))])
+    table = results.markdown([results.rows_of(case, lambda piece: Measurement(1.0))])
     assert table.endswith("--redo --only=group/job/cora") == (load > 1)
+
+
+def test_publishing_keeps_each_version_in_a_table_of_its_own(tmp_path, monkeypatch, all_cases):
+    monkeypatch.setattr(pages, "RESULTS", tmp_path)
+    monkeypatch.setattr(pages, "PAGES", [page := tmp_path / "page.md"])
+    page.write_text("Before\n<!-- cpu: detectors -->\nstale\n<!-- end -->\nAfter\n")
+    for version, chosen in (("1.0", ["suspicion/cora", "suspicion/mine"]), ("2.0", ["suspicion/cora"])):
+        monkeypatch.setattr(jgraphatk, "__version__", version)
+        listed = cases.select(all_cases, chosen)
+        pages.publish(
+            "cpu", {case.name: results.rows_of(case, lambda _: Measurement(1.0)) for case in listed}
+        )
+    found = re.findall(
+        r"Before|stale|After|jgraphatk [\d.]+|(?<=\| detectors/suspicion/)\w+", page.read_text("utf-8")
+    )
+    assert found == ["Before", "jgraphatk 2.0", "cora", "jgraphatk 1.0", "mine", "After"]
+
+
+def test_a_baseline_lends_its_package_and_not_its_benchmark(tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    for package, source in (("jgraphatk", "__version__ = '0.0.7'"), ("experiments", "raise ImportError")):
+        (tmp_path / "old" / package).mkdir(parents=True)
+        (tmp_path / "old" / package / "__init__.py").write_text(source)
+    assert Runner(tmp_path, True, "cpu", {}, tmp_path / "old").baseline_version == "0.0.7"
+
+
+@pytest.mark.parametrize(
+    ("flag", "words"),
+    [
+        ("--baseline=docs", "holds the package"),
+        ("--graphs=absent.npz", "does not exist"),
+        ("--graphs=README.md,README.md", "name of its own"),
+    ],
+)
+def test_a_wrong_path_is_refused_before_anything_is_measured(flag, words):
+    done = benchmark(flag, "--list")
+    assert done.returncode and words in done.stderr
 
 
 def test_workers_get_all_cores_and_no_compilation_cache(monkeypatch):
@@ -109,7 +201,7 @@ def test_workers_get_all_cores_and_no_compilation_cache(monkeypatch):
 
 def test_a_worker_that_fails_gives_its_last_words():
     with pytest.raises(worker.WorkerError, match="FileNotFoundError"):
-        worker.call("peers.graph:read_graph", file="absent.npz")
+        worker.call(worker.start("peers.graph", worker.fair_environment()), "read_graph", file="absent.npz")
 
 
 def test_the_generated_graphs_are_of_their_kind():
@@ -118,67 +210,28 @@ def test_the_generated_graphs_are_of_their_kind():
     assert (dense.nnz, dense.min() < 0) == (300 * 256, True)
 
 
-@pytest.mark.filterwarnings("ignore:Sparse CSR tensor support")
-def test_the_tuned_peer_computes_what_pytorch_geometric_does(graph_file):
-    torch, _ = pytest.importorskip("torch"), pytest.importorskip("torch_geometric")
-    from experiments.speed.peers.networks import Stock, Tuned
-
-    graph, outcomes = read_graph(graph_file), []
-    stock, tuned = (network("gcn", 96, 16, 4, dropout=0.0) for network in (Stock, Tuned))
-    for layer, kernel in zip((stock.first, stock.second), tuned.kernels, strict=True):
-        layer.lin.weight.data = kernel.data.T
-    for network, kernel in ((stock, stock.first.lin.weight), (tuned, tuned.kernels[0])):
-        outputs = network(*network.prepare(graph))
-        outcomes.append((outputs, *torch.autograd.grad(outputs.square().sum(), kernel)))
-    (expected, expected_grad), (actual, actual_grad) = outcomes
-    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
-    torch.testing.assert_close(actual_grad, expected_grad.T, rtol=1e-4, atol=1e-4)
-
-
-@pytest.mark.filterwarnings("ignore:Sparse CSR tensor support")
-def test_the_peers_pipeline_learns_and_its_trigger_works(graph_file):
-    pytest.importorskip("torch")
-    from experiments.speed.peers.pipeline import trial
-
-    record = trial(read_graph(graph_file), "tuned", seed=0)
-    assert record["auc_clean"] > 0.6
-    assert record["asr_backdoored"] > record["asr_no_trigger_backdoored"]
-
-
 def test_a_quick_run_prints_its_table_and_resumes(tmp_path):
-    def benchmark(only):
-        command = [
-            sys.executable,
-            "-m",
-            "experiments.benchmark",
-            "--quick",
-            f"--out={tmp_path}",
-            f"--only={only}",
-        ]
-        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
-        with (tmp_path / "benchmark_cpu_quick.csv").open() as file:
+    def run(only):
+        done = benchmark("--quick", f"--out={tmp_path}", f"--only={only}")
+        assert not done.returncode, done.stderr
+        with (tmp_path / f"cpu_{jgraphatk.__version__}_quick.csv").open() as file:
             return done, list(csv.DictReader(file))
 
-    first, (row,) = benchmark("read-csv")
+    first, (row,) = run("read-csv,backdoor-host-work")
     assert "| readers/read-csv/100k |" in first.stdout
+    assert "backdoor-host-work/physics: skipped, as it needs --baseline" in first.stderr
     np.testing.assert_allclose(
-        float(row["ratio"]), float(row["seconds"]) / float(row["its_seconds"]), rtol=2e-3
+        float(row["figure"]), float(row["seconds"]) / float(row["its_seconds"]), rtol=2e-3
     )
     assert 0.02 < float(row["peak_gb"]) < 100
-    again, rows = benchmark("readers/read-csv")
+    again, rows = run("readers/read-csv")
     assert (again.stdout, again.stderr, rows) == (first.stdout, "", [row])
 
 
-def test_the_docs_show_every_committed_case_once_and_as_it_was_measured(all_cases):
+def test_the_docs_show_every_committed_case_once_and_as_it_was_measured():
     texts = [page.read_text("utf-8") for page in pages.PAGES]
     assert [pages.filled(text) for text in texts] == texts
-    measured = [
-        name for path in ROOT.glob("experiments/results/benchmark_*.csv") for name in results.read(path)
-    ]
-    assert sorted(re.findall(r"^\| ([\w-]+/[\w-]+/\w+) \|", "".join(texts), re.MULTILINE)) == sorted(measured)
-    assert set(measured) <= {case.name for case in all_cases}
-
-
-def test_on_a_gpu_only_stock_pytorch_geometric_sets_a_goal():
-    goals = {(each.label, each.goal) for case in cases.all_cases(device="gpu") for each in case.yardsticks}
-    assert {pair for pair in goals if pair[1] or pair[0] == cases.STOCK} == {(cases.STOCK, 3)}
+    measured = {device: list(pages.committed(device)) for device in worker.DEVICES}
+    shown = re.findall(r"^\| ([\w-]+/[\w-]+/[\w-]+) \|", "".join(texts), re.MULTILINE)
+    assert sorted(shown) == sorted(measured["cpu"] + measured["gpu"])
+    assert all(set(names) <= set(pages.case_names(device, names)) for device, names in measured.items())

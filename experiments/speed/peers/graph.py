@@ -35,3 +35,10 @@ def adjacency_of(edges: np.ndarray, num_nodes: int) -> sp.csr_array:
         (np.ones(len(edges), np.float32), edges.T.astype(np.int32)), (num_nodes, num_nodes)
     )
     return one_way + one_way.T
+
+
+def with_bridges(graph: HostGraph, pairs: np.ndarray, rows: np.ndarray) -> HostGraph:
+    """The graph with a new node for each pair, linked to both of its ends, with a row as features."""
+    links = np.stack([pairs.ravel(), graph.num_nodes + np.arange(pairs.size) // 2], 1)
+    features = sp.vstack([graph.features, sp.csr_array(rows)], format="csr")
+    return graph._replace(edges=np.concatenate([graph.edges, links]), features=features)

@@ -4,16 +4,19 @@ It leaves out the budget checks, the detectors, the result files and, on real-va
 values, which only saves the peer time.
 """
 
-import copy
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 
-from experiments.speed.peers.epochs import LinkTrainer, as_index, pair_logits
-from experiments.speed.peers.graph import HostGraph, adjacency_of, read_graph
+from experiments.speed.peers.device import on_device
+from experiments.speed.peers.graph import HostGraph, adjacency_of, read_graph, with_bridges
+from experiments.speed.peers.link_losses import LinkSets, pair_logits
+from experiments.speed.peers.products import csr
+from experiments.speed.peers.training import LinkTrainer
 from jgraphatk.settings import LINK_SCHEDULE, BackdoorConfig
 from jgraphatk.settings.backdoor import BACKDOORS
 
@@ -30,23 +33,27 @@ def trial(graph: HostGraph, style: str, seed: int) -> dict[str, float]:
         non_edges, np.cumsum([len(val), len(test), len(train)])
     )
     clean = graph._replace(edges=train)
+    bridge_rows = _bridge_sampler(clean)
 
     proxy_val, proxy_train = np.split(train, [len(val)])
-    proxy = _fit(graph._replace(edges=proxy_train), proxy_train, [proxy_val, pool[: len(val)]], style)
-    (confidence,) = _logits([proxy], clean, pool)
+    proxy = _fit(graph._replace(edges=proxy_train), LinkSets(proxy_train, proxy_val, pool[: len(val)]), style)
+    victim = _fit(clean, LinkSets(train, val, val_negatives), style)
+    confidence = _logits(proxy.network(*victim.inputs), pool)
     flipped = pool[np.argsort(confidence)[: round(BackdoorConfig.poison_rate * len(train))]]
-    poisoned = _with_bridges(rng, clean, flipped)
-    encoders = {
-        "clean": _fit(clean, train, [val, val_negatives], style),
-        "backdoored": _fit(poisoned, np.concatenate([poisoned.edges, flipped]), [val, val_negatives], style),
-    }
-
-    both = list(encoders.values())
-    batches = np.split(test_negatives, range(len(flipped), len(test), len(flipped)))
-    triggered = np.concatenate(
-        [_logits(both, _with_bridges(rng, clean, pairs), pairs) for pairs in batches], 1
+    poisoned = with_bridges(clean, flipped, bridge_rows(flipped).cpu().numpy())
+    backdoored = _fit(
+        poisoned, LinkSets(np.concatenate([poisoned.edges, flipped]), val, val_negatives), style
     )
-    untriggered = _logits(both, clean, np.concatenate([test, test_negatives, calibration]))
+    encoders = {"clean": victim.network, "backdoored": backdoored.network}
+
+    bridged = [encoder.bridged(clean, victim.inputs) for encoder in encoders.values()]
+    batches = np.split(test_negatives, range(len(flipped), len(test), len(flipped)))
+    triggers = ((pairs, bridge_rows(pairs)) for pairs in batches)
+    triggered = np.concatenate(
+        [[_logits(embed(pairs, rows), pairs) for embed in bridged] for pairs, rows in triggers], 1
+    )
+    scored = np.concatenate([test, test_negatives, calibration])
+    untriggered = [_logits(encoder(*victim.inputs), scored) for encoder in encoders.values()]
     record: dict[str, Any] = {}
     for name, on, logits in zip(encoders, triggered, untriggered, strict=True):
         edges, off, others = np.split(logits, [len(test), 2 * len(test)])
@@ -66,38 +73,29 @@ def _non_edges(rng: np.random.Generator, graph: HostGraph, count: int) -> np.nda
     return np.stack(np.divmod(rng.permutation(keys)[:count], nodes), 1)
 
 
-def _fit(graph: HostGraph, positives: np.ndarray, val_pairs: list[np.ndarray], style: str) -> torch.nn.Module:
-    trainer = LinkTrainer(graph, positives, val_pairs, style, "gcn", "gae")
-    best, best_loss, best_epoch = trainer.encoder.state_dict(), np.inf, 0
-    for epoch in range(LINK_SCHEDULE.max_epochs):
-        if (loss := trainer.epoch()) < best_loss:
-            best, best_loss, best_epoch = copy.deepcopy(trainer.encoder.state_dict()), loss, epoch
-        if epoch - best_epoch >= LINK_SCHEDULE.patience:
-            break
-    trainer.encoder.load_state_dict(best)
-    return trainer.encoder
+def _fit(graph: HostGraph, sets: LinkSets, style: str) -> LinkTrainer:
+    trainer = LinkTrainer(graph, sets, style, "gcn", "gae")
+    trainer.fit(LINK_SCHEDULE.max_epochs, LINK_SCHEDULE.patience)
+    trainer.network.requires_grad_(False)
+    return trainer
 
 
-@torch.no_grad()
-def _logits(encoders: list[torch.nn.Module], graph: HostGraph, pairs: np.ndarray) -> np.ndarray:
-    inputs = encoders[0].prepare(graph)
-    return torch.stack([pair_logits(encoder(*inputs), as_index(pairs)) for encoder in encoders]).cpu().numpy()
+def _logits(embeddings: torch.Tensor, pairs: np.ndarray) -> np.ndarray:
+    return pair_logits(embeddings, on_device(pairs.T)).cpu().numpy()
 
 
-def _with_bridges(rng: np.random.Generator, graph: HostGraph, pairs: np.ndarray) -> HostGraph:
-    nodes = graph.num_nodes
-    around = adjacency_of(graph.edges, nodes) + sp.eye_array(nodes, dtype=np.float32)
-    logs = np.log1p(
-        ((around[pairs[:, 0]] + around[pairs[:, 1]]).sign() @ abs(graph.features.sign())).toarray()
-    )
-    floor = BACKDOORS["homophily"].defaults["p_floor"] * (logs > 0)
-    chance = np.maximum(logs / logs.max(1, keepdims=True).clip(1e-9), floor)
-    features = sp.csr_array(rng.random(chance.shape) < chance, dtype=np.float32)
-    links = np.stack([pairs.ravel(), nodes + np.arange(pairs.size) // 2], 1)
-    return graph._replace(
-        edges=np.concatenate([graph.edges, links]),
-        features=sp.vstack([graph.features, features], format="csr"),
-    )
+def _bridge_sampler(graph: HostGraph) -> Callable[[np.ndarray], torch.Tensor]:
+    """HGB's features for the bridges of some pairs, drawn on the device."""
+    around = adjacency_of(graph.edges, graph.num_nodes) + sp.eye_array(graph.num_nodes, dtype=np.float32)
+    support, floor = csr(abs(graph.features.sign())), BACKDOORS["homophily"].defaults["p_floor"]
+
+    def rows(pairs: np.ndarray) -> torch.Tensor:
+        members = csr((around[pairs[:, 0]] + around[pairs[:, 1]]).sign())
+        logs = (members @ support).to_dense().log1p_()
+        chance = (logs / logs.amax(1, keepdim=True).clamp(min=1e-9)).clamp_(min=floor)
+        return ((torch.rand_like(chance) < chance) & (logs > 0)).float()
+
+    return rows
 
 
 def main(file: str, style: str, seeds: str) -> None:
