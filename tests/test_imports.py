@@ -11,7 +11,21 @@ import jgraphatk
 
 PACKAGE = Path(jgraphatk.__file__).parent
 LAYERS = [
-    *("__init__", "errors", "text", "settings", "keys", "tracing", "sparse", "graph", "data", "models", "training"),
+    *(
+        "__init__",
+        "errors",
+        "text",
+        "disk_cache",
+        "compiled",
+        "settings",
+        "keys",
+        "tracing",
+        "sparse",
+        "graph",
+        "data",
+        "models",
+        "training",
+    ),
     *("attacks", "defenses", "evaluation", "sweeps", "report", "cli", "__main__"),
 ]
 

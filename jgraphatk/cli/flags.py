@@ -1,6 +1,7 @@
 """absl flags from the fields of configs."""
 
 import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from absl import flags
 
 from jgraphatk.errors import InputError
 from jgraphatk.settings.config import Config
+from jgraphatk.settings.methods import is_import_path
 
 _PARSERS: dict[type, flags.ArgumentParser] = {
     bool: flags.BooleanParser(),
@@ -20,25 +22,35 @@ _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number"}
 def parse(command: str, config_types: Sequence[type[Config]], arguments: Sequence[str]) -> dict[str, str]:
     """The text of each flag that was given, in the order of the configs' fields."""
     values = flags.FlagValues()
+
+    def define(name: str, is_switch: bool = False) -> None:
+        parser, serializer = flags.ArgumentParser(), flags.ArgumentSerializer()  # type: ignore[var-annotated]
+        values[name] = flags.Flag(parser, serializer, name, None, name, boolean=is_switch)
+
+    def given() -> dict[str, str]:
+        return {name: str(values[name].value) for name in values if values[name].present}
+
     for config_type in config_types:
-        for name, described in config_type.settings().items():
-            is_switch = config_type.type_of(name) is bool
-            values[name] = flags.Flag(
-                flags.ArgumentParser(),
-                flags.ArgumentSerializer(),
-                name,
-                None,
-                described.help,
-                boolean=is_switch,
-            )
+        for name in config_type.settings():
+            define(name, is_switch=config_type.type_of(name) is bool)
     try:
+        _, *unknown = values([command, *arguments], known_only=True)
+        if names_own_code(config_types, given()):  # Its signature decides on the other flags.
+            for name in {found[1] for word in unknown if (found := re.match(r"--([\w.]+)", word))}:
+                define(name)
         _, *stray = values([command, *arguments])
     except (flags.Error, ValueError) as error:
         cause = str(error).removeprefix("ERROR:: ")
         raise InputError(f"{cause} (jgraphatk {command} --helpfull lists the flags)") from error
     if stray:
         raise InputError(f"{stray[0]!r} is not a flag; write --name=value, and lists without spaces")
-    return {name: str(values[name].value) for name in values if values[name].present}
+    return given()
+
+
+def names_own_code(config_types: Sequence[type[Config]], given: dict[str, str]) -> bool:
+    """Whether any method is given by its import path."""
+    methods = (name for kind in config_types for name, known in kind.settings().items() if known.methods)
+    return any(is_import_path(given.get(name, "")) for name in methods)
 
 
 def single(config_type: type[Config], given: dict[str, str]) -> dict[str, Any]:
@@ -47,11 +59,10 @@ def single(config_type: type[Config], given: dict[str, str]) -> dict[str, Any]:
 
 
 def axes(config_type: type[Config], given: dict[str, str]) -> dict[str, list[Any]]:
-    """The values of a config's flags, as lists. Commas separate them, except in an existing path."""
+    """The values of flags, as lists. Commas separate them, except in an existing path."""
     return {
         name: [_value(config_type, name, word) for word in ([text] if _is_path(text) else text.split(","))]
         for name, text in given.items()
-        if name in config_type.settings()
     }
 
 
@@ -61,7 +72,7 @@ def _is_path(text: str) -> bool:
 
 
 def _value(config_type: type[Config], name: str, text: str) -> Any:
-    kind = config_type.type_of(name)
+    kind = config_type.type_of(name) if name in config_type.settings() else str
     if not text:
         raise InputError(f"--{name} has an empty value; give one, or leave the flag out")
     if text.startswith("~") and os.path.expanduser(text) == text:  # noqa: PTH111

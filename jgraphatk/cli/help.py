@@ -24,9 +24,7 @@ def describe_flags(config_types: Sequence[type[Config]], full: bool) -> str:
     groups: dict[str, list[str]] = {group: [] for group in _FIRST_GROUPS}
     for config_type in config_types:
         settings = config_type.settings()
-        methods = [method for field in settings.values() for method in (field.methods or {}).values()]
-        methods_own = {name for method in methods for name in method.defaults}
-        common = config_type.applicable({}) - methods_own
+        common = config_type.applicable({}) - config_type.method_settings()
         for name, described in sorted(settings.items(), key=lambda item: not item[1].methods):
             if full or (name in common and described.group not in _FULL_ONLY_GROUPS):
                 heading = _HEADINGS.get(described.group, described.group)

@@ -1,10 +1,12 @@
 """The `jgraphatk` command. Libraries are imported only by the command that needs them."""
 
 import dataclasses
+import io
 import os
 import re
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import jgraphatk
 from jgraphatk.cli.help import describe_flags, entry
@@ -55,6 +57,10 @@ _SHORT_HELP, _FULL_HELP = {"-h", "-help", "--help", "--helpshort"}, {"--helpfull
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command line and returns its exit status. A user's mistake is one line on standard error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # A pipe on Windows has no λ, and none of most names.
     try:
         _dispatch(*(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
@@ -93,17 +99,25 @@ def _dispatch(name: str = "--help", *arguments: str) -> None:
 
 def _run(name: str, arguments: Sequence[str]) -> None:
     from jgraphatk.cli import flags
-    from jgraphatk.cli.process import prepare_process
+    from jgraphatk.cli.process import prepare_process, trim_cache
 
     prepare_process()  # Before NumPy and JAX read the environment.
     from jgraphatk.sweeps import grid
 
     command = COMMANDS[name]
     given = flags.parse(name, command.config_types, arguments)
+    if flags.names_own_code(command.config_types, given):
+        sys.path.append(str(Path.cwd()))  # At the end, where it cannot shadow an installed library.
     # A grid of one point, because that refuses a flag without effect even at its default value.
     options = [grid(config_type, **flags.single(config_type, given))[0] for config_type in command.options]
-    points = [grid(command.axes, **flags.axes(command.axes, given))] if command.axes else []
-    command.method.load()(*points, *options)
+    others = {name for config_type in command.options for name in config_type.settings()}
+    rest = {name: text for name, text in given.items() if name not in others}
+    points = [grid(command.axes, **flags.axes(command.axes, rest))] if command.axes else []
+    try:
+        command.method.load()(*points, *options)
+    finally:
+        if "jax" in sys.modules:
+            trim_cache()
 
 
 def _overview() -> str:
@@ -119,7 +133,9 @@ def _help(name: str, full: bool) -> str:
     command = COMMANDS[name]
     hints = ["A comma list makes a grid, as in --dataset=cora,citeseer."] if command.axes else []
     if name in TASKS:
-        hints.append("Your own model or attack goes by its import path, as in --attack=my_module:my_attack.")
+        hints.append("Defences chain, as in --defense=prune+screen.")
+        hints.append("Your own method goes by its import path, and its parameters are flags too, as in")
+        hints.append("--attack=my_module:my_attack --strength=1,2.")
     hints.append("--flagfile=FILE reads flags from a file." if full else "--helpfull explains every flag.")
     return (
         f"usage: jgraphatk {name} [--flag=value ...]: {command.method.summary}\n\n"

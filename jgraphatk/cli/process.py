@@ -1,25 +1,28 @@
-"""What the command sets for its whole process: the compiler, caches, the import path and Ctrl-C."""
+"""What the command sets for its whole process: the compiler, caches and Ctrl-C."""
 
 import atexit
 import gc
 import os
-import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TypeVar
 
 import platformdirs
 
+from jgraphatk import disk_cache
 from jgraphatk.settings import compiler
 
 Value = TypeVar("Value")
+
+TRIM_SECONDS = 60.0
 
 
 def prepare_process() -> None:
     """Sets up the libraries. That goes through the environment, which workers inherit and users override."""
     os.environ.setdefault("XLA_FLAGS", " ".join(f"--{k}={v}".lower() for k, v in compiler.OPTIONS.items()))
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(platformdirs.user_cache_path("jgraphatk") / "jax"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(_cache_folder()))
+    disk_cache.replace_damaged_entries()
     # A small graph's run is many short compilations, none of which JAX would keep by default.
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     # XLA logs a page of harmless errors about CPU features for each program that it loads from the cache.
@@ -31,20 +34,28 @@ def prepare_process() -> None:
     atexit.register(gc.freeze)
 
 
-def import_from_current_folder() -> None:
-    """Lets `module:Name` find a file in the current folder, which cannot shadow an installed library."""
-    sys.path.append(str(Path.cwd()))
+def trim_cache() -> None:
+    """Bounds our own cache of compiled programs. A folder that the user names may serve other projects."""
+    disk_cache.trim(_cache_folder())
+
+
+def _cache_folder() -> Path:
+    return platformdirs.user_cache_path("jgraphatk") / "jax"
 
 
 def interruptible(work: Callable[[], Value], on_interrupt: Callable[[], None]) -> Value:
     """work(), except that Ctrl-C calls `on_interrupt` and ends the process at once.
 
     Python acts on a signal only in the main thread and between its own instructions, and one compiled
-    training can be a single instruction that lasts for minutes. So the work runs in another thread.
+    training can be a single instruction that lasts for minutes. So the work runs in another thread,
+    while this one keeps the cache within its bound.
     """
     with ThreadPoolExecutor(1) as thread:
         try:
-            return thread.submit(work).result()
+            future = thread.submit(work)
+            while not wait([future], TRIM_SECONDS).done:
+                trim_cache()
+            return future.result()
         except KeyboardInterrupt:
             try:
                 on_interrupt()

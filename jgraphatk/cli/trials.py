@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from jgraphatk.cli.process import import_from_current_folder, interruptible
+from jgraphatk.cli.process import interruptible
 from jgraphatk.cli.progress import ShownProgress
 from jgraphatk.cli.tables import format_results
 from jgraphatk.errors import InputError
@@ -14,14 +14,11 @@ from jgraphatk.settings import TrialConfig
 from jgraphatk.settings.run import HostsConfig, OutputConfig, RunConfig
 from jgraphatk.sweeps.jobs import plan
 from jgraphatk.sweeps.run import complete
-from jgraphatk.sweeps.sources import user_modules
 from jgraphatk.sweeps.store import Store
 
 
 def trials(configs: Sequence[TrialConfig], run: RunConfig, hosts: HostsConfig) -> None:
     """Runs what the folder lacks, and prints the table of all that was asked for."""
-    if any(map(user_modules, configs)):
-        import_from_current_folder()
     jobs, store = plan(configs, run.seed_range, run.save_graphs), Store(run.out)
     missing = [job for job in jobs if not store.has(job)]
     if hosts.coordinator:

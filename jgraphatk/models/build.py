@@ -11,7 +11,7 @@ from jgraphatk.settings import BackdoorConfig, InjectConfig, TrialConfig
 from jgraphatk.settings.methods import is_import_path
 
 # A user's factory may return new closures on each call, and unequal models would each be compiled.
-_own_network = functools.lru_cache(own_network)
+cached_network = functools.lru_cache(own_network)
 
 
 def link_model(config: BackdoorConfig) -> Autoencoder:
@@ -30,7 +30,7 @@ def node_model(config: InjectConfig, num_classes: int) -> nn.Module:
 def _network(config: TrialConfig, field: str, any_width: bool = False) -> NetworkFactory:
     factory: NetworkFactory
     if is_import_path(getattr(config, field)):
-        factory = functools.partial(_own_network, config.method(field).load(), any_width=any_width)
+        factory = functools.partial(cached_network, config.bind(field), any_width=any_width)
     else:
         factory = config.bind(field)
     return (lambda outputs: RowNormalized(factory(outputs))) if config.normalize_features else factory

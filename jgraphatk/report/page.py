@@ -13,6 +13,7 @@ from jgraphatk.report.study import LABEL_ACCESS, Setup, Study, as_text, describe
 from jgraphatk.report.tables import tables
 from jgraphatk.sweeps import read_results
 from jgraphatk.sweeps.files import write_output
+from jgraphatk.sweeps.summary import own_columns
 from jgraphatk.text import printable
 
 PAGE = "report.html"
@@ -103,7 +104,7 @@ def _failures(study: Study) -> list[tuple[str, str, str]]:
 
 def _settings(study: Study, results: pd.DataFrame) -> list[tuple[str, str]]:
     """Every value that each setting took, then what computed the trials."""
-    names = study.task.config.settings()
+    names = [*study.task.config.settings(), *own_columns(results)]
     values = {
         name: [setup.settings[name] for setup in study.setups if name in setup.settings] for name in names
     }

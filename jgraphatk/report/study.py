@@ -15,7 +15,7 @@ from jgraphatk.settings import TrialConfig
 from jgraphatk.settings.methods import NONE, is_import_path
 from jgraphatk.settings.tasks import Chance, Task
 from jgraphatk.sweeps import label_columns, shared_settings, summarize
-from jgraphatk.sweeps.summary import ORIGIN_COLUMNS, task_of
+from jgraphatk.sweeps.summary import ORIGIN_COLUMNS, as_setting, own_columns, task_of
 from jgraphatk.text import printable, shorten
 
 LABEL_ACCESS = "attacker_labels"
@@ -127,7 +127,8 @@ class Study:
     def variant(self, method: str) -> list[str]:
         """`attack` or `defense`, the swept options of its methods, and the code if one is a user's own."""
         own = ["code_hash"] * any(is_import_path(setup.settings[method]) for setup in self.setups)
-        return [method, *(name for name in (*_options(self.task.config, method), *own) if name in self.swept)]
+        options = *_options(self.task.config, method), *own_columns(self.swept, method), *own
+        return [method, *(name for name in options if name in self.swept)]
 
     def groups(self, apart_from: Collection[str]) -> list[list[Setup]]:
         """The finished setups, grouped so that those of a group differ only in the named settings."""
@@ -170,18 +171,20 @@ class Study:
 
     def _without_defense(self, setup: Setup) -> frozenset[Any]:
         own = [name for name, known in self.task.config.settings().items() if known.group == "defense"]
+        own += own_columns(setup.settings, "defense")
         return frozenset(item for item in setup.settings.items() if item[0] not in (*own, "code_hash"))
 
 
 def make_study(results: pd.DataFrame) -> Study:
     """Arranges the rows of one task, as `sweeps.read_results` gives them."""
     config = task_of(results).config
-    figures = [name for name in results.select_dtypes("number") if name not in config.settings()]
+    names = [*config.settings(), *own_columns(results)]
+    figures = [name for name in results.select_dtypes("number") if name not in names]
     summaries = summarize(results, figures).to_dict("index")
     setups = []
     for config_id, rows in results.set_index("seed").sort_index().groupby("config_id"):
         first, failed = rows.iloc[0].dropna(), rows["error"] != ""
-        settings = {name: config.type_of(name)(first[name]) for name in config.settings() if name in first}
+        settings = {name: as_setting(config, name, first[name]) for name in names if name in first}
         origin = {name: first.get(name, "") for name in ORIGIN_COLUMNS}
         setups.append(Setup(settings | origin, summaries[config_id], rows[~failed], rows["error"][failed]))
 
@@ -192,7 +195,7 @@ def make_study(results: pd.DataFrame) -> Study:
     for setup in setups:
         fixed = setup.pick(name for name in _PHRASES if name not in swept) | fixed
     # Attacks and defences vary fastest, so that the rows that may be compared stand together.
-    last = [name for method in _METHODS for name in (method, *_options(config, method))]
+    last = [name for m in _METHODS for name in (m, *_options(config, m), *own_columns(swept, m))]
     first = [name for group in _SLOWEST for name, known in config.settings().items() if known.group == group]
     middle = [name for name in swept if name not in (*first, *last)]
     order = [name for name in (*first, *middle, *last) if name in swept]
@@ -226,4 +229,5 @@ def _rank(config: type[TrialConfig], name: str, value: Any) -> tuple[Any, ...]:
     """Sorts blanks first, our own words as `--help` lists them, and anything else by value."""
     described = config.settings().get(name)
     words = list(described.methods or described.choices) if described else []
-    return () if value is None else (words.index(value) if value in words else len(words), value)
+    place = words.index(value) if value in words else len(words) + isinstance(value, str)
+    return () if value is None else (place, value)

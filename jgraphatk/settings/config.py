@@ -2,14 +2,19 @@
 
 import dataclasses
 import functools
+import inspect
 import math
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jgraphatk.errors import InputError
-from jgraphatk.settings.methods import NONE, Method, Table, find, is_import_path
+from jgraphatk.settings.methods import NONE, Method, Table, defaults_of, is_import_path
+from jgraphatk.settings.own import Own, as_argument, configured, is_pair, load
 from jgraphatk.text import did_you_mean
+
+_CHAINED = "defense"  # The one field whose methods can be joined.
+_CHAIN = Method("jgraphatk.defenses:chain", "joins defences")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,20 +51,43 @@ def method_setting(methods: Table, help: str, group: str, **details: Any) -> Any
 
 
 def when_attacking(values: Mapping[str, Any]) -> bool:
-    """The `when` of settings that `--attack=none` has no use for."""
+    """The `when` of settings that `attack="none"` has no use for."""
     return bool(values["attack"] != NONE)
 
 
+class _TakesOwnSettings(type):
+    """Checks a config's keywords, and hands those that are no fields to the user's methods that take them."""
+
+    def __call__(cls: Any, **given: Any) -> Any:
+        given = {name: cls.check_value(name, value) for name, value in given.items()}
+        fields = {name: value for name, value in given.items() if name in cls.settings()}
+        if extra := given.keys() - fields.keys():
+            if unused := extra - cls.applicable(given):
+                raise cls.no_effect(min(unused), [given])
+            for field, own in fields.items():
+                if names := sorted(extra & cls._taken_by_own(field, given)):
+                    short, offered = (
+                        {name: name.removeprefix(f"{field}.") for name in names},
+                        own.parameters(),
+                    )
+                    new = {
+                        key: as_argument(f"{field}.{key}", given[n], offered[key]) for n, key in short.items()
+                    }
+                    fields[field] = own.replace_with(settings=own.settings | new)
+        return super().__call__(**fields)
+
+    @property
+    def __signature__(cls: Any) -> inspect.Signature:
+        return inspect.signature(functools.partial(cls.__init__, None))
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Config:
+class Config(metaclass=_TakesOwnSettings):
     """Base of all configs. Making one checks every value."""
 
     def __post_init__(self) -> None:
-        values = vars(self)
-        for name in self.settings():
-            self.check_value(name, values[name])
-        for name in self.settings().keys() - self.applicable(values):
-            if values[name] != getattr(type(self), name):
+        for name in sorted(self.settings().keys() - self.applicable(vars(self))):
+            if getattr(self, name) != getattr(type(self), name):
                 raise self.no_effect(name)
 
     @classmethod
@@ -76,23 +104,32 @@ class Config:
         return typing.cast(type, (typing.get_args(hint) or (hint,))[0])
 
     @classmethod
-    def check_value(cls, name: str, value: Any) -> None:
-        """Raises `InputError` if a field cannot take this value."""
-        described, kind = cls.settings()[name], cls.type_of(name)
-        if value is None and getattr(cls, name) is None:
-            return
+    def check_value(cls, name: str, value: Any) -> Any:
+        """The value as a field holds it. Raises `InputError` if the field cannot take it."""
+        described = cls.settings().get(name)
+        if not described or isinstance(value, Own) or value is None and getattr(cls, name) is None:
+            return value
+        if described.methods:
+            links = value.split("+") if isinstance(value, str) and name == _CHAINED else [value]
+            links = list(value) if isinstance(value, tuple) and value and name == _CHAINED else links
+            for link in links:
+                if isinstance(link, str):
+                    _check_word(name, link, [] if is_import_path(link) else list(described.methods))
+                elif not (callable(link) or is_pair(link) or dataclasses.is_dataclass(link)):
+                    raise InputError(f"`{name}` must be a name, an import path or a callable, not {link!r}")
+            is_ours = all(isinstance(link, str) and link in described.methods for link in links)
+            return "+".join(links) if is_ours else Own.of(tuple(links))
+        kind = cls.type_of(name)
         if not isinstance(value, (int, float) if kind is float else kind):
-            raise InputError(f"--{name} must be of type {kind.__name__}, not {value!r}")
+            raise InputError(f"`{name}` must be of type {kind.__name__}, not {value!r}")
         if isinstance(value, str):
-            words = list(described.methods or described.choices)
-            if words and value not in words and not (described.methods and is_import_path(value)):
-                hint = did_you_mean(value, words)
-                raise InputError(f"--{name}={value} is unknown{hint}; choose from {', '.join(words)}")
+            _check_word(name, value, described.choices)
         elif isinstance(value, int | float) and not (
             math.isfinite(value) and described.low <= value <= described.high
         ):
             limit = f"at most {described.high:g}" if value > described.high else f"at least {described.low:g}"
-            raise InputError(f"--{name}={value} is out of range; it must be finite and {limit}")
+            raise InputError(f"`{name}={value}` is out of range; it must be finite and {limit}")
+        return value
 
     @classmethod
     def applicable(cls, given: Mapping[str, Any]) -> set[str]:
@@ -101,58 +138,100 @@ class Config:
         values = {name: given.get(name, getattr(cls, name)) for name in settings}
         values["predicts"] = getattr(cls, "predicts", None)
         names = {name for name, described in settings.items() if described.when(values)}
-        offered, taken = set(), set()
-        for name, described in settings.items():
-            if described.methods:
-                offered |= {option for method in described.methods.values() for option in method.defaults}
-                taken |= set(find(described.methods, values[name]).defaults if name in names else ())
-        return names - (offered - taken)
+        taken: set[str] = set()
+        for name in names:
+            if methods := settings[name].methods:
+                taken |= defaults_of(methods, values[name]).keys() | cls._taken_by_own(name, given)
+        return names - (cls.method_settings() - taken) | (taken - settings.keys())
 
     @classmethod
-    def no_effect(cls, name: str) -> InputError:
-        """The error for a setting that was given where it has no effect."""
+    @functools.cache
+    def method_settings(cls) -> set[str]:
+        """The fields that belong to some methods, and take their defaults from them."""
+        tables = [described.methods or {} for described in cls.settings().values()]
+        return {name for table in tables for method in table.values() for name in method.defaults}
+
+    @classmethod
+    def _taken_by_own(cls, field: str, given: Mapping[str, Any]) -> set[str]:
+        """The given keywords, and settings of our methods of its kind, that the user's method takes."""
+        own, settings = given.get(field), cls.settings()
+        if not isinstance(own, Own):
+            return set()
+        ours = {name for name in cls.method_settings() if settings[name].group == settings[field].group}
+        names = {name for name in ours if given.get(name) is not None} | (given.keys() - settings.keys())
+        return {name for name in names if name.removeprefix(f"{field}.") in own.parameters()}
+
+    @classmethod
+    def no_effect(cls, name: str, points: Sequence[Mapping[str, Any]] = ()) -> InputError:
+        """The error for a keyword that has no effect with any of the `points`, or is no setting at all."""
+        if name not in cls.settings():
+            owns = {(field, own) for point in points for field, own in point.items() if isinstance(own, Own)}
+            theirs = sorted({f"{field}.{key}" for field, own in owns for key in own.parameters()})
+            close = did_you_mean(name, [*cls.settings(), *theirs, *(key.split(".")[1] for key in theirs)])
+            ours = f"choose from {', '.join(cls.settings())}"
+            choices = f"your methods take {', '.join(theirs) or 'none'}" if owns else ours
+            return InputError(f"`{name}` is not a setting{close}; {choices}")
         takers = {
             field: [key for key, method in (described.methods or {}).items() if name in method.defaults]
             for field, described in cls.settings().items()
         }
-        homes = " and ".join(f"--{field}={'|'.join(keys)}" for field, keys in takers.items() if keys)
+        homes = " and ".join(f"`{field}={'|'.join(keys)}`" for field, keys in takers.items() if keys)
         hint = f" (it belongs to {homes})" if homes else ""
-        return InputError(f"--{name} has no effect with the other settings{hint}; leave it out")
+        return InputError(f"`{name}` has no effect with the other settings{hint}; leave it out")
 
     @classmethod
     def changed(cls, values: Mapping[str, Any]) -> dict[str, Any]:
-        """The settings among `values` that are not at their default, which may be a chosen method's own."""
+        """The fields among `values` that are not at their default, which may be a chosen method's own."""
         defaults = {name: getattr(cls, name) for name in cls.settings()}
         for name, described in cls.settings().items():
-            if method := (described.methods or {}).get(values.get(name, defaults[name])):
-                defaults |= method.defaults
+            if described.methods:
+                defaults |= defaults_of(described.methods, values.get(name, defaults[name]))
         return {name: values[name] for name in defaults if values.get(name, defaults[name]) != defaults[name]}
 
-    def method(self, name: str) -> Method:
-        """The method that the field `name` has chosen."""
-        return find(self.settings()[name].methods or {}, getattr(self, name))
+    @property
+    def own_methods(self) -> dict[str, Own]:
+        """The fields that hold the user's code."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, Own)}
 
-    def options(self, name: str) -> dict[str, Any]:
-        """The keywords for the method that the field `name` has chosen."""
-        defaults = self.method(name).defaults
-        return {
-            key: default if getattr(self, key) is None else getattr(self, key)
-            for key, default in defaults.items()
-        }
+    def options(self, name: str, link: str | None = None) -> dict[str, Any]:
+        """The keywords for our method that the field `name` has chosen, or for one link of its chain."""
+        defaults = defaults_of(self.settings()[name].methods or {}, link or getattr(self, name))
+        return defaults | {key: getattr(self, key) for key in defaults if getattr(self, key) is not None}
 
-    def bind(self, name: str) -> Callable[..., Any]:
+    def bind(self, name: str) -> Any:
         """Imports the method that the field `name` has chosen, with its settings filled in."""
-        return functools.partial(self.method(name).load(), **self.options(name))
+        chosen, table = getattr(self, name), self.settings()[name].methods or {}
+
+        def bound(link: Any) -> Any:
+            if isinstance(link, str) and link in table:
+                return functools.partial(table[link].load(), **self.options(name, link))
+            ours = {key: getattr(self, key) for key in self._taken_by_own(name, vars(self))}
+            return configured(load(link), ours | chosen.settings)
+
+        links = list(map(bound, chosen.links if isinstance(chosen, Own) else chosen.split("+")))
+        if name != _CHAINED:
+            return links[0]
+        defenses = [link() if callable(link) else link for link in links]
+        return lambda: _CHAIN.load()(*defenses) if len(defenses) > 1 else defenses[0]
 
     def resolved(self, *groups: str) -> dict[str, Any]:
-        """The settings that have an effect, with methods' defaults filled in; of some groups, or of all."""
+        """The settings that have an effect, with methods' defaults filled in; of some groups, or of all.
+
+        A setting of a user's own method is named after its field, as `attack.strength` is.
+        """
         settings, names = self.settings(), self.applicable(vars(self))
-        values = dict(vars(self))
+        values, resolved = dict(vars(self)), {}
         for name in names:
             if settings[name].methods:
                 values |= self.options(name)
-        return {
-            name: value
-            for name, value in values.items()
-            if name in names and value is not None and (not groups or settings[name].group in groups)
-        }
+        for name, value in values.items():
+            if name in names and (not groups or settings[name].group in groups):
+                own = value.settings if isinstance(value, Own) else {}
+                resolved |= {name: value} | {f"{name}.{key}": own[key] for key in sorted(own)}
+        return {name: value for name, value in resolved.items() if value is not None}
+
+
+def _check_word(name: str, word: str, choices: Sequence[str]) -> None:
+    if choices and word not in choices:
+        hint = did_you_mean(word, choices)
+        raise InputError(f"`{name}={word}` is unknown{hint}; choose from {', '.join(choices)}")

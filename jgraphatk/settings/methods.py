@@ -52,6 +52,10 @@ def is_import_path(name: str) -> bool:
     return ":" in name
 
 
-def find(table: Table, name: str) -> Method:
-    """The method of that name, or the user's own if the name is an import path."""
-    return Method(name, "your own") if is_import_path(name) else table[name]
+def defaults_of(table: Table, name: str) -> dict[str, Any]:
+    """The settings of a method of ours, or of a chain's links. One on whose default they differ has None."""
+    defaults: dict[str, Any] = {}
+    for link in filter(table.__contains__, name.split("+")):
+        own = table[link].defaults.items()
+        defaults |= {key: value if defaults.get(key, value) == value else None for key, value in own}
+    return defaults

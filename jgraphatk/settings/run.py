@@ -60,6 +60,6 @@ class HostsConfig(Config):
     def __post_init__(self) -> None:
         super().__post_init__()
         if len({getattr(self, name) is None for name in HostsConfig.settings()}) > 1:
-            raise InputError("--coordinator, --num_processes and --process_id go together; give all three")
+            raise InputError("`coordinator`, `num_processes` and `process_id` go together; give all three")
         if (self.process_id or 0) >= (self.num_processes or 1):
-            raise InputError(f"--process_id counts from 0; it must be below {self.num_processes}")
+            raise InputError(f"`process_id` counts from 0; it must be below {self.num_processes}")

@@ -1,25 +1,31 @@
 """Running one job, in whichever process. JAX is imported here and no sooner."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import io
 import itertools
+import pickle
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
+import jgraphatk
 from jgraphatk import data
+from jgraphatk.compiled import free_programs
 from jgraphatk.data.saving import save_graph
 from jgraphatk.errors import InputError, SettingError
 from jgraphatk.evaluation.stages import Stages
 from jgraphatk.graph import Graph
-from jgraphatk.settings import TASKS, DataConfig
-from jgraphatk.sweeps.jobs import Job, Outcome, Outcomes, data_config
+from jgraphatk.models.build import cached_network
+from jgraphatk.settings import TASKS, DataConfig, TrialConfig
+from jgraphatk.sweeps.jobs import Job, data_config, plain
+from jgraphatk.sweeps.sources import SOURCE_HASH, hash_code, hash_modules
+
+Fields = dict[str, Any]  # Those of an `Outcome` but for its job, which need not travel back.
 
 
 class Batch(NamedTuple):
@@ -45,59 +51,74 @@ def load_batches(
     return [Batch(load(config), list(members)) for (config, _), members in runs]
 
 
-def divide(batches: Sequence[Batch], workers: int) -> list[Batch]:
-    """Cuts batches into runs where there are fewer of them than workers, at the price of some shared work."""
-    parts = max(1, workers // len(batches))
-    return [
-        Batch(graph, jobs[run[0] : run[-1] + 1])
-        for graph, jobs in batches
-        for run in np.array_split(np.arange(len(jobs)), min(parts, len(jobs)))
-    ]
-
-
-def run_here(batches: Iterable[Batch], stage: Callable[[str], None]) -> Outcomes:
-    """Runs the jobs one after another in this process."""
-    runner = Runner(Stages(stage))
-    for graph, jobs in batches:
-        for job in jobs:
-            yield runner.run(graph, job)
-
-
-@dataclasses.dataclass(frozen=True)
 class Runner:
-    """Runs jobs in turn, and keeps what spares later ones work: shared stages, and refusals by config."""
+    """Runs jobs in turn, and keeps what spares later ones work: shared stages, and refusals by config.
 
-    stages: Stages = dataclasses.field(default_factory=Stages)
-    refusals: dict[str, str] = dataclasses.field(default_factory=dict)
+    Args:
+      code: the hashes of all the user's code in the sweep.
+      stage: is told when a stage begins.
+    """
 
-    def run(self, graph: Graph, job: Job) -> Outcome:
+    def __init__(self, code: frozenset[str], stage: Callable[[str], None] = lambda name: None) -> None:
+        self.code, self.stages = code, Stages(stage)
+        self.refusals: dict[str, str] = {}
+        self.configs: dict[str, TrialConfig] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is sent without what it keeps. A Dask worker that spills it to disk thereby frees all that."""
+        return Runner, (self.code,)
+
+    def run(self, graph: Graph, job: Job) -> Fields:
         """Runs a trial. Whatever goes wrong in it becomes the outcome's error."""
         if cause := self.refusals.get(job.config_id):
-            return Outcome(job, error=cause)
+            return {"error": cause}
+        if self.code:
+            _forget_other_code(self.code)
         try:
-            return _finish(graph, job, self.stages)
+            return self._finish(graph, job)
         except InputError as error:
             cause = " ".join(str(error).split())
             if isinstance(error, SettingError):
                 self.refusals[job.config_id] = cause
-            return Outcome(job, error=cause)
+            return {"error": cause}
         except Exception as error:
             first_line = str(error).strip().partition("\n")[0]
-            return Outcome(
-                job, error=f"{type(error).__name__}: {first_line}", traceback=traceback.format_exc()
-            )
+            return {"error": f"{type(error).__name__}: {first_line}", "traceback": traceback.format_exc()}
+
+    def _finish(self, graph: Graph, job: Job) -> Fields:
+        free_programs()
+        # Each job brings new copies of a notebook's functions to a worker, and JAX would compile each.
+        config = self.configs.setdefault(job.config_id, job.config)
+        trial = TASKS[config.task].trial.load()(graph, config, job.seed, self.stages)
+        observations, saved = io.BytesIO(), io.BytesIO()
+        np.savez_compressed(observations, **trial.observations)
+        if job.save_graph:
+            save_graph(saved, trial.graph, trial.arrays)
+        record = {name: plain(value) for name, value in trial.record.items()}
+        record["data_notes"] = "; ".join(graph.notes)
+        return {"record": record, "observations": observations.getvalue(), "graph": saved.getvalue()}
 
 
-def _finish(graph: Graph, job: Job, stages: Stages) -> Outcome:
-    trial = TASKS[job.config.task].trial.load()(graph, job.config, job.seed, stages)
-    observations, saved = io.BytesIO(), io.BytesIO()
-    np.savez_compressed(observations, **trial.observations)
-    if job.save_graph:
-        save_graph(saved, trial.graph, trial.arrays)
-    record = {name: _plain(value) for name, value in trial.record.items()}
-    record["data_notes"] = "; ".join(graph.notes)
-    return Outcome(job, record, observations=observations.getvalue(), graph=saved.getvalue())
+def run_sent(pickled_job: bytes, runner: Runner, graph: Graph) -> Fields:
+    """Runs a job that another process has planned, if this one has the same code."""
+    try:
+        job = pickle.loads(pickled_job)
+    except Exception as error:
+        return {"error": f"a worker could not load it ({error!r}); check its installation"}
+    here = jgraphatk.__version__, SOURCE_HASH, hash_code(job.config, _imported_code)
+    if (job.version, job.source_hash, job.code_hash) != here:
+        return {
+            "error": "a worker has another version of jgraphatk or of your code; update it and restart it"
+        }
+    return runner.run(graph, job)
 
 
-def _plain(value: Any) -> Any:
-    return value.item() if hasattr(value, "item") else value
+# Python imports a module once, so a worker goes on running the code that it first saw.
+_imported_code = functools.cache(hash_modules)
+
+
+@functools.lru_cache(maxsize=1)
+def _forget_other_code(code: frozenset[str]) -> None:
+    """A compiled program holds the globals that its function read, and the user may have changed them."""
+    jax.clear_caches()
+    cached_network.cache_clear()

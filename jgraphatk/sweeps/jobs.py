@@ -5,12 +5,14 @@ import functools
 import hashlib
 import json
 from collections.abc import Generator, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import jgraphatk
 from jgraphatk.errors import InputError
 from jgraphatk.settings import DataConfig, TrialConfig
-from jgraphatk.sweeps.sources import hash_code, hash_files, user_modules
+from jgraphatk.settings.data import RANDOM_SPLIT, is_file
+from jgraphatk.sweeps.sources import SOURCE_HASH, hash_code, hash_files, hash_modules, pinned, reload_edited
 
 LEADING_COLUMNS = ("dataset", "model", "attack", "defense")
 MAX_TRIALS = 1_000_000
@@ -22,8 +24,9 @@ class Job:
 
     Attributes:
       files_hash: of the files that decide the config's graph; "" if there are none.
-      code_hash: of the user's modules that the config names; "" if there are none.
+      code_hash: of the user's code that the config names or holds; "" if there is none.
       save_graph: whether the attacked graph is wanted. It is no part of the key.
+      source_hash: of our own code that computes trials.
     """
 
     config: TrialConfig
@@ -32,11 +35,12 @@ class Job:
     code_hash: str = ""
     save_graph: bool = False
     version: str = jgraphatk.__version__
+    source_hash: str = SOURCE_HASH
 
     @property
     def config_id(self) -> str:
         """A hash of all that decides the result, but for the seed. Only trials that share it are averaged."""
-        return _config_id(self.config, self.files_hash, self.code_hash, self.version)
+        return _config_id(self.config, self.files_hash, self.code_hash, self.version, self.source_hash)
 
     @property
     def trial_id(self) -> str:
@@ -47,6 +51,7 @@ class Job:
         leading = {name: getattr(self.config, name) for name in LEADING_COLUMNS}
         origin = {
             "jgraphatk_version": self.version,
+            "source_hash": self.source_hash,
             "files_hash": self.files_hash,
             "code_hash": self.code_hash,
             "config_id": self.config_id,
@@ -57,7 +62,8 @@ class Job:
         # A setting's column says what was asked for. What a trial made of it goes beside it.
         differing = {name for name in record.keys() & vars(self.config) if record[name] != settings.get(name)}
         figures = {f"realised_{name}" if name in differing else name: record[name] for name in record}
-        return leading | {"seed": self.seed, "task": self.config.task} | settings | figures | origin
+        row = leading | {"seed": self.seed, "task": self.config.task} | settings | figures | origin
+        return {name: plain(value) for name, value in row.items()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,10 +98,16 @@ def plan(configs: Iterable[TrialConfig], seeds: Sequence[int], save_graphs: bool
     configs = list(configs)
     if not 0 < (count := len(configs) * len(seeds)) <= MAX_TRIALS:
         raise InputError(f"the sweep has {count:,} trials; ask for 1 to {MAX_TRIALS:,} at a time")
-    files_hash, code_hash = functools.cache(hash_files), functools.cache(hash_code)
+    files_hash, pin = functools.cache(hash_files), functools.cache(pinned)
+    modules_hash = functools.cache(lambda modules: hash_modules(modules, on_read=reload_edited))
     by_graph: dict[DataConfig, list[tuple[TrialConfig, str, str]]] = {}
     for config in configs:
-        hashes = files_hash(tuple(config.source_files())), code_hash(user_modules(config))
+        # A file that has a reserved name needs its ./ to be a file.
+        paths = {name: str(Path(value)) for name, value in _file_settings(config).items()}
+        changes = {name: path for name, path in paths.items() if is_file(path) and path != RANDOM_SPLIT}
+        if changes := changes | {name: pin(own) for name, own in config.own_methods.items()}:
+            config = dataclasses.replace(config, **changes)
+        hashes = files_hash(tuple(config.source_files())), hash_code(config, modules_hash)
         by_graph.setdefault(data_config(config), []).append((config, *hashes))
     jobs = (
         Job(config, int(seed), files, code, save_graphs)
@@ -111,9 +123,22 @@ def data_config(config: TrialConfig) -> DataConfig:
     return DataConfig(**{name: getattr(config, name) for name in DataConfig.settings()})
 
 
-@functools.cache
+def plain(value: Any) -> Any:
+    """A value of a record as a built-in type, which any process can read."""
+    return str(value) if isinstance(value, str) else value.item() if hasattr(value, "item") else value
+
+
+def _file_settings(config: TrialConfig) -> dict[str, str]:
+    files, settings = config.source_files(), config.resolved("data").items()
+    return {
+        name: path for name, path in settings if isinstance(path, str) and Path(path).expanduser() in files
+    }
+
+
+@functools.lru_cache(maxsize=20_000)
 def _config_id(config: TrialConfig, *origin: str) -> str:
-    # As text, so that a rate given as 0 and one given as 0.0 are the same setting.
-    settings = {name: repr(config.type_of(name)(value)) for name, value in config.resolved().items()}
+    # A file is its name and its content, wherever it lies. A rate given as 0 is one given as 0.0.
+    settings = config.resolved() | {name: Path(path).name for name, path in _file_settings(config).items()}
+    settings |= {name: config.type_of(name)(settings[name]) for name in settings.keys() & vars(config)}
     identity = json.dumps([config.task, settings, origin], sort_keys=True)
     return hashlib.sha256(identity.encode()).hexdigest()[:16]

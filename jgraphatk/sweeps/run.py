@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from jgraphatk.errors import InputError
 from jgraphatk.settings import TrialConfig
 from jgraphatk.settings.run import RunConfig
 from jgraphatk.sweeps.jobs import Job, Outcome, Outcomes, plan
@@ -33,23 +34,38 @@ class Progress:
 
 
 def sweep(
-    configs: Iterable[TrialConfig], *, progress: Progress | None = None, **settings: Any
+    configs: TrialConfig | Iterable[TrialConfig], *, progress: Progress | None = None, **settings: Any
 ) -> pd.DataFrame:
     """Runs each config on each seed, skipping the trials that the result folder holds already.
 
-    A trial that fails has its cause in the `error` column, and is tried again by the next sweep.
+        A trial that fails has its cause in the `error` column, and is tried again by the next sweep.
 
-    Args:
-      configs: of one task or of both; see `grid`.
-      progress: told of each trial.
-      **settings: the fields of `RunConfig`: `out`, `seeds`, `first_seed`, `save_graphs`, `data_dir`,
-        `workers` and `scheduler`.
+        Args:
+          configs: a config, or any number of them, of one task or of several; see `grid`.
+          progress: told of each trial.
+          **settings: as the command's flags. `out` is the result folder. `seeds` and `first_seed` choose the
+        seeds. `save_graphs` keeps the attacked graphs. `data_dir` holds the named data sets. `workers`
+        runs trials on that many local processes, and `scheduler` on the Dask cluster at that address.
 
     Returns:
-      This sweep's rows, in the order of its trials. `read_results` gives all of the folder's.
+          This sweep's rows, in the order of its trials. `read_results` gives all of the folder's.
+
+        Raises:
+          InputError: if a setting, a graph or the folder cannot be used.
+
+        Example:
+          >>> import tempfile
+          >>> from jgraphatk.errors import InputError
+    from jgraphatk.settings import InjectConfig
+          >>> config = InjectConfig(dataset="synthetic:200", attack="none", max_epochs=2)
+          >>> with tempfile.TemporaryDirectory() as out:
+          ...     sweep([config], out=out, seeds=2)["seed"].tolist()
+          [0, 1]
     """
     settings |= {name: str(value) for name, value in settings.items() if isinstance(value, Path)}
-    run = RunConfig(**settings)
+    run, configs = RunConfig(**settings), list(configs) if isinstance(configs, Iterable) else [configs]
+    if strays := [config for config in configs if not isinstance(config, TrialConfig)]:
+        raise InputError(f"`configs` must hold configs, as `grid` makes them, and not {strays[0]!r}")
     jobs = plan(configs, run.seed_range, run.save_graphs)
     store = Store(run.out)
     return complete(store, jobs, [job for job in jobs if not store.has(job)], run, progress or Progress())
@@ -91,17 +107,18 @@ def execute(jobs: Sequence[Job], run: RunConfig, progress: Progress, threaded: b
     if not jobs:
         return (Outcome(job) for job in jobs)
     # These import JAX, which a finished sweep does without; the last also needs an optional extra.
-    from jgraphatk.sweeps.execute import load_batches, run_here
-    from jgraphatk.sweeps.threads import run_on_threads, useful_threads
-    from jgraphatk.sweeps.workers import run_on_workers
+    from jgraphatk.sweeps.dispatch import dispatch, thread_pool, useful_threads
+    from jgraphatk.sweeps.execute import Runner, load_batches
+    from jgraphatk.sweeps.workers import process_pool
 
     batches = load_batches(jobs, run.data_dir, progress.note)
+    runner = Runner(code := frozenset(job.code_hash for job in jobs if job.code_hash), progress.stage)
     if run.scheduler:
-        from jgraphatk.sweeps.cluster import run_on_cluster
+        from jgraphatk.sweeps.cluster import cluster_pool
 
-        return run_on_cluster(batches, run.scheduler, progress.note)
+        return dispatch(batches, cluster_pool(run.scheduler, runner, progress.note))
     if run.workers:
-        return run_on_workers(batches, run.workers)
+        return dispatch(batches, process_pool(run.workers, runner))
     if threaded and (threads := useful_threads(batches)) > 1:
-        return run_on_threads(batches, threads, progress.stage)
-    return run_here(batches, progress.stage)
+        return dispatch(batches, thread_pool([Runner(code, progress.stage) for _ in range(threads)]))
+    return (Outcome(job, **runner.run(graph, job)) for graph, members in batches for job in members)

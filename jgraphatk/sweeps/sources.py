@@ -1,21 +1,27 @@
-"""Hashes of the user's files and code, taken without importing that code."""
+"""Hashes of the files and the code that decide a trial."""
 
 import ast
+import contextlib
 import hashlib
+import importlib
 import importlib.util
-from collections.abc import Iterable, Iterator
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from types import ModuleType
 
+import jgraphatk
 from jgraphatk.errors import InputError
 from jgraphatk.settings.config import Config
 from jgraphatk.settings.methods import is_import_path
+from jgraphatk.settings.own import Own, load
+from jgraphatk.sweeps.fingerprints import digest, fingerprint, is_library
 
-
-def user_modules(config: Config) -> tuple[str, ...]:
-    """The top-level modules of the methods that a config names as `package.module:Name`."""
-    settings = config.settings()
-    paths = [value for name, value in vars(config).items() if settings[name].methods and value]
-    return tuple(sorted({path.split(":")[0].split(".")[0] for path in paths if is_import_path(path)}))
+# Code that does this may import files that its import statements do not show.
+_DYNAMIC_IMPORT = re.compile(rb"sys\.path|from sys import|importlib|__import__|addsitedir|pkgutil")
+_last_read: dict[Path, str] = {}
 
 
 def hash_files(paths: Iterable[Path]) -> str:
@@ -30,39 +36,114 @@ def hash_files(paths: Iterable[Path]) -> str:
     return hashlib.sha256(b"".join(digests)).hexdigest()[:16] if digests else ""
 
 
-def hash_code(modules: Iterable[str]) -> str:
-    """A hash of top-level modules or whole packages, and of those in the same folder that they import."""
+def pinned(own: Own) -> Own:
+    """A user's method that any process can identify: its source is a fingerprint, and the modules it uses."""
+    links, objects, modules = list(own.links), [], set()
+    for index, link in enumerate(own.links):
+        module = link.partition(":")[0] if isinstance(link, str) else ""
+        # A script or a notebook has no file that another process could import.
+        if not isinstance(link, str) or module == "__main__" or _is_made_up(module):
+            links[index] = load(link)
+            objects.append(links[index])
+        elif is_import_path(link):
+            if not _locations(module):
+                raise InputError(
+                    f"cannot find the module {module}; write my_file:Name for my_file.py in "
+                    "the current folder or on PYTHONPATH"
+                )
+            modules.add(module)
+    held, used = fingerprint(objects) if objects else ("", set())
+    return own.replace_with(links=tuple(links), source=(held, tuple(sorted(modules | used))))
+
+
+def hash_modules(modules: Iterable[str], on_read: Callable[[dict[Path, str]], None] = lambda _: None) -> str:
+    """A hash of modules' whole packages, and of all that those import that is not an installed library.
+
+    Nothing is imported unless the code changes the import path or imports by computed names.
+
+    Args:
+      on_read: is told each file's hash.
+    """
+    places = [place for module in modules for place in _locations(module)]
+    files = _imported_files(places)
+    if any(_DYNAMIC_IMPORT.search(file.read_bytes()) for file in files):
+        on_read({file: hash_files([file]) for file in files})
+        for module in modules:
+            with contextlib.suppress(Exception):  # The trial says what is wrong with it.
+                importlib.import_module(module)
+        held = [
+            inspect.getmodule(value) or value for module in _loaded(files) for value in vars(module).values()
+        ]
+        paths = {getattr(module, "__file__", None) for module in held if inspect.ismodule(module)}
+        files = _imported_files(places + [Path(path) for path in paths if path and not is_library(path)])
+    on_read(hashes := {file: hash_files([file]) for file in files})
+    return digest(sorted((file.name, content) for file, content in hashes.items()))
+
+
+def hash_code(config: Config, modules_hash: Callable[[tuple[str, ...]], str]) -> str:
+    """A hash of the user's code in a config whose methods are `pinned`, or "" if it has none."""
+    sources = [own.source for own in config.own_methods.values()]
+    modules = tuple(sorted({module for _, used in sources for module in used}))
+    return digest([[held for held, _ in sources if held], modules_hash(modules)]) if sources else ""
+
+
+def reload_edited(hashes: dict[Path, str]) -> None:
+    """Reloads the user's modules if one was edited since the last sweep, or old code would get a new key."""
+    edited = {file for file, content in hashes.items() if _last_read.get(file, content) != content}
+    _last_read.update(hashes)
+    # Python lists a module after those that it imports.
+    for module in _loaded(hashes) if _loaded(edited) else ():
+        try:
+            importlib.reload(module)
+        except Exception:
+            sys.modules.pop(module.__name__, None)  # The trial imports it again, and reports the cause.
+
+
+def _loaded(files: Iterable[Path]) -> list[ModuleType]:
+    names = set(map(str, files))
+    modules = [module for name, module in list(sys.modules.items()) if not name.endswith("main__")]
+    return [module for module in modules if getattr(module, "__dict__", {}).get("__file__") in names]
+
+
+def _imported_files(places: list[Path]) -> set[Path]:
     files: set[Path] = set()
-    pending = [location for module in modules for location in _locations(module)]
+    pending = list(places)
     while pending:
-        location = pending.pop()
-        found = set(location.rglob("*.py") if location.is_dir() else [location]) - files
-        files |= found
-        # Beside an installed package lie other libraries, not more of the user's code.
-        if location.parent.name not in ("site-packages", "dist-packages"):
-            names = {name for file in found for name in _imported_names(file)} - {"jgraphatk"}
-            beside = (location.parent / f"{name}{suffix}" for name in names for suffix in ("", ".py"))
-            pending += [path for path in beside if path.is_dir() or path.suffix and path.is_file()]
-    return hash_files(sorted(files))
+        place = pending.pop()
+        for file in set(filter(Path.is_file, place.rglob("*.py") if place.is_dir() else [place])) - files:
+            files.add(file)
+            found = (location for name in _imported_names(file) for location in _locations(name))
+            pending += {location for location in found if not is_library(str(location))} - set(pending)
+    return files
+
+
+def _is_made_up(module: str) -> bool:
+    return module in sys.modules and not getattr(sys.modules[module], "__spec__", None)
 
 
 def _locations(module: str) -> list[Path]:
-    if not module.isidentifier() or module == "__main__" or not (spec := importlib.util.find_spec(module)):
-        raise InputError(
-            f"cannot find the module {module or 'by a path'}; write my_file:Name for my_file.py in the "
-            "current folder or on PYTHONPATH"
-        )
-    own_file = [spec.origin] if spec.has_location and spec.origin else []
-    return [Path(place) for place in spec.submodule_search_locations or own_file]
+    """The file or folders of a module's top-level package, found without importing it."""
+    top = module.partition(".")[0]
+    if (
+        not top.isidentifier()
+        or top == "__main__"
+        or _is_made_up(top)
+        or not (spec := importlib.util.find_spec(top))
+    ):
+        return []
+    return [Path(place) for place in spec.submodule_search_locations or [spec.origin] * spec.has_location]
 
 
-def _imported_names(file: Path) -> Iterator[str]:
-    try:
-        tree = ast.parse(file.read_bytes())
-    except (SyntaxError, ValueError):
-        return  # Importing the file will say what is wrong with it, if it is ever imported.
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.split(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.split(".")[0]
+def _imported_names(file: Path) -> set[str]:
+    with contextlib.suppress(SyntaxError, ValueError):  # Importing the file will say what is wrong with it.
+        nodes = list(ast.walk(ast.parse(file.read_bytes())))
+        names = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+        return names | {
+            node.module or "" for node in nodes if isinstance(node, ast.ImportFrom) and not node.level
+        }
+    return set()
+
+
+_PACKAGE = Path(jgraphatk.__file__).parent
+_COMPUTING = set(_PACKAGE.rglob("*.py")) - {*_PACKAGE.glob("report/**/*.py"), *_PACKAGE.glob("cli/*.py")}
+SOURCE_HASH = hash_files(sorted(_COMPUTING, key=Path.as_posix))  # On import: the code that this process runs.

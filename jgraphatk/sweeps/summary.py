@@ -12,10 +12,11 @@ import pandas as pd
 
 from jgraphatk.errors import InputError
 from jgraphatk.settings import TASKS
+from jgraphatk.settings.config import Config
 from jgraphatk.settings.tasks import Task
-from jgraphatk.sweeps.jobs import LEADING_COLUMNS
+from jgraphatk.sweeps.jobs import LEADING_COLUMNS, plain
 
-ORIGIN_COLUMNS = ("files_hash", "code_hash", "jgraphatk_version")
+ORIGIN_COLUMNS = ("files_hash", "code_hash", "jgraphatk_version", "source_hash")
 
 
 def task_of(results: pd.DataFrame) -> Task:
@@ -24,6 +25,18 @@ def task_of(results: pd.DataFrame) -> Task:
     if len(names) != 1 or names[0] not in TASKS:
         raise InputError(f"expected the rows of one task of {list(TASKS)}, but `task` holds {names}")
     return TASKS[names[0]]
+
+
+def own_columns(names: Iterable[str], method: str = r"\w+") -> list[str]:
+    """Those that are settings of users' own methods, as `attack.strength` is; of one method, or of any."""
+    return [name for name in names if re.fullmatch(rf"{method}\.\w+", name)]
+
+
+def as_setting(config: type[Config], name: str, value: Any) -> Any:
+    """A cell as the setting's value. A column with blanks holds its whole numbers as floats."""
+    if name in config.settings():
+        return config.type_of(name)(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else plain(value)
 
 
 def label_columns(results: pd.DataFrame) -> list[str]:
@@ -39,9 +52,9 @@ def label_columns(results: pd.DataFrame) -> list[str]:
 
 def shared_settings(results: pd.DataFrame) -> dict[str, Any]:
     """The settings that are off their default and have one value wherever they apply."""
-    configs, kind = results.drop_duplicates("config_id"), task_of(results).config.type_of
+    configs, config = results.drop_duplicates("config_id"), task_of(results).config
     shared = (name for name in _changed(configs) if _is_shared(configs, name))
-    return {name: kind(name)(configs[name].dropna().iloc[0]) for name in shared}
+    return {name: as_setting(config, name, configs[name].dropna().iloc[0]) for name in shared}
 
 
 def summarize(results: pd.DataFrame, metrics: Iterable[str]) -> pd.DataFrame:
@@ -96,7 +109,9 @@ def _was_edited(configs: pd.DataFrame, origin: str) -> bool:
     for row in (
         configs.reindex(columns=["dataset", origin, *methods]).astype(object).fillna("").to_dict("records")
     ):
-        modules = re.findall(r"(\w+)[\w.]*:", " ".join(row[name] for name in methods))
+        names = " ".join(row[name] for name in methods if ":" in row[name])
+        # What a script or a notebook defines is hashed on its own, and not with its module.
+        modules = [names if top == "__main__" else top for top in re.findall(r"(\w+)[\w.]*:", names)]
         for source in {"files_hash": [row["dataset"]], "code_hash": modules}.get(origin, ["jgraphatk"]):
             hashes.setdefault(source, set()).add(row[origin])
     return any(len(found) > 1 for found in hashes.values())
@@ -105,12 +120,14 @@ def _was_edited(configs: pd.DataFrame, origin: str) -> bool:
 def _changed(configs: pd.DataFrame) -> list[str]:
     config_type = task_of(configs).config
     names = {name for _, row in configs.iterrows() for name in config_type.changed(row.dropna().to_dict())}
-    return [name for name in config_type.settings() if name in names and name not in LEADING_COLUMNS]
+    ours = [name for name in config_type.settings() if name in names and name not in LEADING_COLUMNS]
+    return ours + own_columns(configs.dropna(axis=1, how="all"))
 
 
 def _is_shared(configs: pd.DataFrame, name: str) -> bool:
     """A blank is another value where the setting could have been given, as with `target_class`."""
     applicable, blank = task_of(configs).config.applicable, configs[configs[name].isna()].iterrows()
     return configs[name].nunique() == 1 and not any(
-        name in applicable(row.dropna().to_dict()) for _, row in blank
+        ":" in str(row.get(name.split(".")[0])) if "." in name else name in applicable(row.dropna().to_dict())
+        for _, row in blank
     )

@@ -1,93 +1,77 @@
-"""Running batches on local processes."""
+"""A pool of local processes."""
 
-import collections
 import contextlib
 import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Sequence
-from multiprocessing.connection import Connection, wait
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Connection
+from typing import Any
 
+import cloudpickle
 import jax
 
-from jgraphatk.sweeps.execute import Batch, divide, run_here
-from jgraphatk.sweeps.jobs import Outcome, Outcomes
+from jgraphatk.disk_cache import replace_damaged_entries
+from jgraphatk.graph import Graph
+from jgraphatk.sweeps.dispatch import Pool
+from jgraphatk.sweeps.execute import Fields, Runner, run_sent
+from jgraphatk.sweeps.jobs import Job
 
-WORKER_DIED = "its worker died ({}), most often for lack of memory; use fewer workers or a larger machine"
 
+@contextlib.contextmanager
+def process_pool(count: int, runner: Runner) -> Iterator[Pool]:
+    """Processes that each have a copy of the runner. One starts with its first job, and again if it dies."""
+    team: dict[int, _Worker] = {}
 
-def run_on_workers(batches: Sequence[Batch], workers: int) -> Outcomes:
-    """Yields each job's outcome as it finishes. One that kills its worker fails; a new worker goes on."""
-    waiting = collections.deque(divide(batches, workers))
-    team = [_Worker(index) for index in range(min(workers, len(waiting)))]
-    try:
-        while True:
-            for worker in team:
-                if waiting and not worker.batch:
-                    worker.give(waiting.popleft())
-            busy = {worker.pipe: worker for worker in team if worker.batch}
-            if not busy:
-                return
-            ready = wait(list(busy))
-            yield from (worker.take() for pipe, worker in busy.items() if pipe in ready)
-    finally:
-        for worker in team:
-            worker.stop()
+    def submit(index: int, graph: Graph, job: Job) -> Any:
+        if index not in team or not team[index].process.is_alive():
+            team[index] = _Worker(index, runner)
+            stack.callback(team[index].stop)
+        return threads.submit(team[index].run, graph, job)
+
+    with ThreadPoolExecutor(count) as threads, contextlib.ExitStack() as stack:
+        yield Pool(lambda: dict.fromkeys(range(count), True), submit)
 
 
 class _Worker:
-    """A process, and what is left of the batch that it works on."""
+    """A process, and the graph that it holds."""
 
-    def __init__(self, index: int) -> None:
-        self.index = index
-        self.batch: Batch | None = None
-        self._start()
+    def __init__(self, index: int, runner: Runner) -> None:
+        context = multiprocessing.get_context("spawn")  # JAX's threads do not survive a fork.
+        self.graph: Graph | None = None
+        self.pipe, far_end = context.Pipe()
+        self.process = context.Process(target=_serve, args=(far_end, index, runner), daemon=True)
+        self.process.start()
+        far_end.close()
 
-    def give(self, batch: Batch) -> None:
-        self.batch = batch
+    def run(self, graph: Graph, job: Job) -> Fields:
         try:
-            self.pipe.send(batch)
-        except OSError:
-            return  # The process is dead, which `take` finds out and reports.
-
-    def take(self) -> Outcome:
-        assert self.batch
-        graph, (job, *rest) = self.batch
-        self.batch = Batch(graph, rest) if rest else None
-        try:
-            outcome: Outcome = self.pipe.recv()
-        except (EOFError, OSError):
+            self.pipe.send((cloudpickle.dumps(job), None if graph is self.graph else graph))
+            self.graph = graph
+            return dict(self.pipe.recv())
+        except (EOFError, OSError) as error:
             self.stop()
-            outcome = Outcome(job, error=WORKER_DIED.format(f"exit status {self.process.exitcode}"))
-            self._start()
-            if self.batch:
-                self.give(self.batch)
-        return outcome
+            raise ChildProcessError from error
 
     def stop(self) -> None:
         self.process.kill()
         self.process.join()
-        self.pipe.close()
-
-    def _start(self) -> None:
-        # JAX's threads do not survive a fork.
-        context = multiprocessing.get_context("spawn")
-        self.pipe, far_end = context.Pipe()
-        self.process = context.Process(target=_serve, args=(far_end, self.index), daemon=True)
-        self.process.start()
-        far_end.close()
 
 
-def _serve(pipe: Connection, index: int) -> None:
+def _serve(pipe: Connection, index: int, runner: Runner) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on.
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    replace_damaged_entries()
     # By default the first process would reserve most of every GPU's memory.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     devices = jax.local_devices()
     with jax.default_device(devices[index % len(devices)]), contextlib.suppress(EOFError, OSError):
-        for outcome in run_here(iter(pipe.recv, None), lambda stage: None):
-            pipe.send(outcome)
+        for job, sent in iter(pipe.recv, None):
+            if sent is not None:
+                graph = sent
+            pipe.send(run_sent(job, runner, graph))
 
 
 def _end_with_parent() -> None:

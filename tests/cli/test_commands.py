@@ -13,7 +13,7 @@ from jgraphatk import data
 from jgraphatk.cli.tables import format_results
 from jgraphatk.evaluation import inject
 from jgraphatk.settings import TASKS, BackdoorConfig, InjectConfig
-from jgraphatk.sweeps import threads
+from jgraphatk.sweeps import dispatch
 from jgraphatk.sweeps.jobs import Job
 from jgraphatk.sweeps.store import as_table
 
@@ -82,7 +82,7 @@ def test_inject_states_its_label_access_and_a_failed_trial_sets_the_status(run):
     ],
 )
 def test_a_mistake_that_fails_every_seed_costs_one_training_per_thread(run, monkeypatch, flags, cause):
-    monkeypatch.setattr(threads, "CORES", 2)
+    monkeypatch.setattr(dispatch, "CORES", 2)
     monkeypatch.setattr(inject, "fit_nodes", fit := mock.Mock(wraps=inject.fit_nodes))
     status, _, errors = run(f"inject {TINY} --attack=random --node_ratio=0.05 {flags}")
     assert (status, errors.count(cause)) == (1, 1)
@@ -94,6 +94,30 @@ def test_a_users_module_is_found_in_the_current_folder(run, tmp_path):
     (tmp_path / "local_attack.py").write_text("raise ImportError('reached')")
     status, _, errors = run(f"backdoor {TINY} --seeds=1 --attack=local_attack:attack")
     assert status == 1 and "reached" in errors
+
+
+def test_a_users_settings_are_axes_and_label_the_rows_and_the_report(run, tmp_path):
+    (tmp_path / "local_links.py").write_text(
+        "import numpy as np\n"
+        "from jgraphatk.defenses import Defense\n"
+        "from jgraphatk.graph import Injection\n"
+        "def attack(key, problem, links=1):\n"
+        "    edges = np.array([[node, problem.num_nodes] for node in range(links)])\n"
+        "    return Injection(np.zeros((1, problem.num_features)), edges)\n"
+        "def guard(mode='a'):\n"
+        "    assert mode == 'none'\n"
+        "    return Defense()\n"
+    )
+    flags = (
+        "--attack=local_links:attack --links=2,3 --defense=none,prune+local_links:guard --defense.mode none"
+    )
+    status, output, errors = run(f"inject {TINY} --seeds=1 --node_ratio=0.05 {flags}")
+    assert status == 0, errors
+    assert list(figures()["attack.links"]) == list(figures()["injected_edges"])
+    assert sorted(figures()["attack.links"]) == [2, 2, 3, 3]
+    assert "attack.links" in output and "defense.mode=none" in output
+    assert run("report")[0] == 0
+    assert (tmp_path / "out" / "report" / "inject-by-attack.links.pdf").exists()
 
 
 def test_info(run, small_graph):

@@ -1,6 +1,8 @@
+import io
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -67,8 +69,12 @@ def test_the_command_line_overrides_a_flag_file(tmp_path):
         ("inject --model=absent:Net", "cannot find the module absent"),
         ("inject --out=~my_results", "home folder"),
         ("info --dataset=~my_data/edges.csv", "home folder"),
+        ("inject --defense=prune+scren", "--defense=scren is unknown (did you mean screen?)"),
+        ("inject --model=gcn+gat", "--model=gcn+gat is unknown"),
+        ("inject --attack=textwrap:fill --widht=3", "(did you mean width?)"),
+        ("inject --attack=textwrap:fill --width=wide", "--attack.width takes a number, not 'wide'"),
         ("inject --model=GCN", "did you mean gcn?"),
-        ("inject --model=./nets.py:Net", "by a path; write my_file:Name"),
+        ("inject --model=./nets.py:Net", "write my_file:Name"),
         ("info --seeds=2", "Unknown command line flag 'seeds'"),
         ("report --out=absent", "holds no trials"),
     ],
@@ -96,6 +102,14 @@ def test_short_help_shows_every_method_and_the_default_attacks_own_defaults(task
         assert all(f"      {name} " in output for name in described.methods or ())
     assert all(f"--{name}={value}" in output for name, value in config.options("attack").items())
     assert len(output) < len(run(f"{task} --helpfull")[1])
+
+
+@pytest.mark.parametrize("line", ["inject --helpfull", "backdoor --helpfull", "info --dataset=λ.csv"])
+def test_output_survives_the_encoding_of_a_pipe_on_windows(line, run, monkeypatch):
+    Path("λ.csv").write_text("source,target\n0,1\n1,2\n")
+    monkeypatch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert run(line)[0] == 0
+    assert b"dataset" in pipe.buffer.getvalue()
 
 
 def test_help_and_bad_flags_import_no_jax_and_the_cache_is_the_users_own(tmp_path):

@@ -27,8 +27,9 @@ def configs(notes):
 
 
 @pytest.fixture
-def start(notes, out):
+def start(notes, out, tmp_path, monkeypatch):
     """Starts the command on the trials of `configs`, and kills whatever is left of it after the test."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     processes = []
 
     def start(*arguments):

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import sys
+import time
 import types
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +14,7 @@ from toy_trials import PATIENCE, started, until
 from jgraphatk.errors import InputError
 from jgraphatk.settings.run import RunConfig
 from jgraphatk.sweeps import read_observations, sweep
+from jgraphatk.sweeps.dispatch import POLL_SECONDS
 from jgraphatk.sweeps.jobs import Job
 from jgraphatk.sweeps.run import Progress, execute
 
@@ -64,10 +66,48 @@ def test_a_trial_that_kills_its_workers_fails_and_the_rest_go_on(address, config
     assert [name for name, _ in started(notes)].count("gae-0") == 2
 
 
+@pytest.fixture
+def pause(address):
+    """Sets the status that a worker's memory monitor sets, on workers given by their process."""
+
+    def set_status(dask_worker, status, processes):
+        if processes is None or os.getpid() in processes:
+            dask_worker.status = distributed.core.Status[status]
+
+    with distributed.Client(address, set_as_default=False) as client:
+        client.wait_for_workers(2)
+
+        def pause(*processes):
+            client.run(set_status, status="paused", processes=processes or None)
+            until(lambda: "paused" in [w["status"] for w in client.scheduler_info()["workers"].values()])
+
+        yield pause
+        client.run(set_status, status="running", processes=None)
+
+
+def test_a_paused_worker_ends_its_trial_and_another_takes_over(address, configs, notes, out, pause):
+    gate = notes / "hang-gae-1"
+    gate.touch()
+    running = ThreadPoolExecutor(1).submit(sweep, configs, out=out, seeds=2, scheduler=address)
+    pause(worker := until(lambda: dict(started(notes)).get("gae-1")))
+    time.sleep(1.5 * POLL_SECONDS)  # The dispatcher sees the pause while the trial runs.
+    gate.unlink()
+    assert list(running.result(PATIENCE)["error"]) == [""] * 4
+    assert len(started(notes)) == 4 and dict(started(notes))["vgae-1"] != worker
+
+
+def test_a_cluster_that_stays_paused_is_an_error(address, configs, out, pause, monkeypatch):
+    monkeypatch.setattr("jgraphatk.sweeps.cluster.PAUSE_SECONDS", 0.5)
+    pause()
+    with pytest.raises(InputError, match="paused for memory"):
+        ThreadPoolExecutor(1).submit(sweep, configs, out=out, seeds=1, scheduler=address).result(PATIENCE)
+
+
 def test_a_worker_with_other_code_refuses(address, configs, notes):
     jobs = [Job(configs[0], 0, version="0.0.0"), Job(configs[0], 1, code_hash="edited")]
+    jobs.append(Job(configs[0], 2, source_hash="edited"))
     outcomes = list(execute(jobs, RunConfig(scheduler=address), Progress()))
-    assert ["another version" in outcome.error for outcome in outcomes] == [True, True]
+    assert ["another version" in outcome.error for outcome in outcomes] == [True] * 3
     assert not started(notes)
 
 

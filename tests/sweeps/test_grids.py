@@ -26,9 +26,9 @@ def test_a_default_that_is_spelt_out_is_the_same_point():
 @pytest.mark.parametrize(
     ("axes", "message"),
     [
-        ({"attack": "none", "node_ratio": InjectConfig.node_ratio}, "--node_ratio has no effect"),
-        ({"fake_nodes": 3, "node_ratio": [0.1, 0.2]}, "--node_ratio has no effect"),
-        ({"attack": "random", "homophily_weight": 2}, "belongs to --attack=imgia"),
+        ({"attack": "none", "node_ratio": InjectConfig.node_ratio}, "`node_ratio` has no effect"),
+        ({"fake_nodes": 3, "node_ratio": [0.1, 0.2]}, "`node_ratio` has no effect"),
+        ({"attack": "random", "homophily_weight": 2}, "belongs to `attack=imgia"),
         ({"attack": ["imgia", "imgya"]}, "did you mean imgia"),
         ({"epochs": 3}, "not a setting"),
         ({"model": []}, "empty list"),

@@ -8,7 +8,8 @@ import pytest
 from toy_trials import PATIENCE, started, until
 
 from jgraphatk.sweeps import read_results, sweep
-from jgraphatk.sweeps.execute import Batch, divide
+from jgraphatk.sweeps.dispatch import divide
+from jgraphatk.sweeps.execute import Batch
 
 
 @pytest.fixture

@@ -83,6 +83,7 @@ def start(*arguments):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
+        env=os.environ | {"JAX_PLATFORMS": "cpu"},  # Four virtual devices, whatever the machine has.
         start_new_session=True,
     )
 

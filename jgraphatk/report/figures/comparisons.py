@@ -44,7 +44,8 @@ def comparisons(study: Study) -> Iterator[Plot]:
     settings, measures = study.task.config.settings(), study.task.measures
     drawn: set[Setup] = set()
     for name in study.swept:
-        if name in settings and settings[name].group != "data" and name not in ("attack", "defense"):
+        known = settings.get(name.split(".")[0])  # A user's own setting is named after its method's field.
+        if known and known.group != "data" and name not in ("attack", "defense"):
             series = [other for other in attack if other != name]
             panels = _panels(study, measures, [name], series)
             drawn |= {setup for panel in panels for setup in panel.setups}
@@ -95,7 +96,7 @@ def _curves(study: Study, axis: list[str], series: list[str], panels: list[_Pane
 def _curve(
     study: Study, axis: list[str], series: list[str], lines: list[str], axes: Axes, panel: _Panel
 ) -> None:
-    numeric = study.task.config.type_of(axis[0]) in (int, float)
+    numeric = all(type(setup.settings[axis[0]]) in (int, float) for setup in panel.setups)
     places = (_number_axis if numeric else _word_axis)(axes, axis, panel.setups)
     present = _names(panel.setups, series)
     columns = enumerate(panel.measure.columns[:3])
