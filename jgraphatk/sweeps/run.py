@@ -38,29 +38,28 @@ def sweep(
 ) -> pd.DataFrame:
     """Runs each config on each seed, skipping the trials that the result folder holds already.
 
-        A trial that fails has its cause in the `error` column, and is tried again by the next sweep.
+    A trial that fails has its cause in the `error` column, and is tried again by the next sweep.
 
-        Args:
-          configs: a config, or any number of them, of one task or of several; see `grid`.
-          progress: told of each trial.
-          **settings: as the command's flags. `out` is the result folder. `seeds` and `first_seed` choose the
-        seeds. `save_graphs` keeps the attacked graphs. `data_dir` holds the named data sets. `workers`
-        runs trials on that many local processes, and `scheduler` on the Dask cluster at that address.
+    Args:
+      configs: a config, or any number of them, of one task or of several; see `grid`.
+      progress: told of each trial.
+      **settings: as the command's flags. `out` is the result folder. `seeds` and `first_seed` choose the
+        seeds. `save_graphs` keeps the attacked graphs. `data_dir` holds the named data sets. `workers` runs
+        trials on that many local processes, and `scheduler` on the Dask cluster at that address.
 
     Returns:
-          This sweep's rows, in the order of its trials. `read_results` gives all of the folder's.
+      This sweep's rows, in the order of its trials. `read_results` gives all of the folder's.
 
-        Raises:
-          InputError: if a setting, a graph or the folder cannot be used.
+    Raises:
+      InputError: if a setting, a graph or the folder cannot be used.
 
-        Example:
-          >>> import tempfile
-          >>> from jgraphatk.errors import InputError
-    from jgraphatk.settings import InjectConfig
-          >>> config = InjectConfig(dataset="synthetic:200", attack="none", max_epochs=2)
-          >>> with tempfile.TemporaryDirectory() as out:
-          ...     sweep([config], out=out, seeds=2)["seed"].tolist()
-          [0, 1]
+    Example:
+      >>> import tempfile
+      >>> from jgraphatk.settings import InjectConfig
+      >>> config = InjectConfig(dataset="synthetic:200", attack="none", max_epochs=2)
+      >>> with tempfile.TemporaryDirectory() as out:
+      ...     sweep([config], out=out, seeds=2)["seed"].tolist()
+      [0, 1]
     """
     settings |= {name: str(value) for name, value in settings.items() if isinstance(value, Path)}
     run, configs = RunConfig(**settings), list(configs) if isinstance(configs, Iterable) else [configs]

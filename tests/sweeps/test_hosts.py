@@ -25,5 +25,5 @@ def test_all_processes_run_what_the_first_lacks_and_only_it_writes(start, config
     assert [process.returncode for process in processes] == [0, 0], outputs
     for process in processes:
         assert [name for name, pid in started(notes) if pid == process.pid] == ["gae-1", "vgae-1"]
-    assert ["ASR" in table for table, _ in outputs] == [True, False]
+    assert ["Every trial" in table for table, _ in outputs] == [True, False]
     assert len(read_results(out)) == 4 and not elsewhere.exists()
