@@ -72,7 +72,8 @@ def _summary() -> str:
         for name, case in committed(device).items()
         for row in case
     }
-    lines, shown = [], []
+    lines: list[list[str]] = []
+    shown: list[Row] = []
     for title, wording in _SUMMARY.items():
         for label in dict.fromkeys([*LABELS.values(), *(label for *_, label in rows)]):
             found = [rows.get((device, f"{HEADLINE}/{title}/{graph}", label)) for device, graph in columns]

@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import importlib.util
 import re
@@ -176,6 +177,17 @@ def test_a_baseline_lends_its_package_and_not_its_benchmark(tmp_path, monkeypatc
         (tmp_path / "old" / package).mkdir(parents=True)
         (tmp_path / "old" / package / "__init__.py").write_text(source)
     assert Runner(tmp_path, True, "cpu", {}, tmp_path / "old").baseline_version == "0.0.7"
+
+
+def test_beside_a_gpu_the_next_worker_starts_early_and_none_is_left(tmp_path, monkeypatch):
+    monkeypatch.setitem(worker.DEVICES, "gpu", worker.DEVICES["cpu"])
+    monkeypatch.setattr("experiments.speed.runner._EFFORT", 0.0)
+    start, started = worker.start, []
+    monkeypatch.setattr(worker, "start", lambda *how: started.append(start(*how)) or started[-1])
+    with contextlib.closing(Runner(tmp_path, False, "gpu", {}, None)) as runner:
+        assert all(runner.measure(work("commands:show_help", graph)).seconds > 0 for graph in ("1m", "10m"))
+        assert [process.poll() for process in started] == [0, 0, None]
+    assert started[-1].poll() is not None
 
 
 @pytest.mark.parametrize(
