@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Bool, Int, PRNGKeyArray
 
-from jgraphatk.attacks.backdoor.interface import Backdoor, batches, usual_batch
+from jgraphatk.attacks.backdoor.interface import Backdoor, usual_batch
 from jgraphatk.errors import InputError
 from jgraphatk.graph import Injection, LinkSplit, check_injection
 from jgraphatk.graph.pairs import is_among
@@ -53,7 +53,8 @@ def activate(key: PRNGKeyArray, split: LinkSplit, backdoor: Backdoor, size: int 
     pairs = split.test_negatives[tested]
     if not len(pairs):
         raise InputError("every test non-edge was poisoned, so none is left to trigger; lower --poison_rate")
-    grouped = batches(pairs, min(size or usual_batch(graph, len(flipped)), len(pairs)))
+    size = min(size or usual_batch(len(split.train_negatives), len(flipped)), len(pairs))
+    grouped = np.resize(pairs, (-(-len(pairs) // size), size, 2))
     triggers = []
     for index, batch in enumerate(grouped):
         triggers.append(backdoor.trigger(stream(key, f"trigger {index}"), graph, batch))

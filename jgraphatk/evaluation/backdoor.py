@@ -1,6 +1,5 @@
 """One trial of the link-backdoor task."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -137,8 +136,7 @@ def _plant(context: Context, split: LinkSplit, settings: dict[str, Any]) -> Back
 
     def work() -> Backdoor:
         own = make_attacker(context.key("proxy"), split, config.poison_rate, config.schedule)
-        attacker = dataclasses.replace(
-            own,
+        attacker = own.replace(
             proxy=lambda: context.stages.run("proxy", config.surrogate_settings, own.proxy),
             victim=victim,
             detector=suspicion,

@@ -4,8 +4,9 @@ from jgraphatk.attacks.backdoor.adaptive import adaptive_backdoor
 from jgraphatk.attacks.backdoor.erb import erdos_renyi_backdoor
 from jgraphatk.attacks.backdoor.gta import graph_trojaning_attack
 from jgraphatk.attacks.backdoor.homophily import homophily_backdoor, homophily_bridges
-from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, Victim, fit_proxy, make_attacker
+from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, Victim, make_attacker
 from jgraphatk.attacks.backdoor.link_backdoor import gradient_link_backdoor
+from jgraphatk.attacks.backdoor.proxy import fit_proxy
 from jgraphatk.attacks.backdoor.selection import least_likely_pairs
 from jgraphatk.attacks.backdoor.single_node import single_node_backdoor
 

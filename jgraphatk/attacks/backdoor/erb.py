@@ -3,33 +3,28 @@
 import itertools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, PRNGKeyArray
-from scipy.sparse.csgraph import connected_components
+from jax.tree_util import Partial
+from jaxtyping import Array, Bool, PRNGKeyArray
 
-from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor
+from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, check_settings
+from jgraphatk.attacks.backdoor.rows import new_rows
 from jgraphatk.attacks.backdoor.selection import select_pairs
-from jgraphatk.attacks.backdoor.templates import SLOTS, TEMPLATE_SIZE, allowed_slots, wire
-from jgraphatk.graph import Graph, Injection
-from jgraphatk.graph.pairs import Pairs, pair_matrix
-from jgraphatk.keys import host_rng
+from jgraphatk.attacks.backdoor.triggers import TEMPLATE, TEMPLATE_SIZE, allowed_edges, compiled_trigger, wire
+from jgraphatk.graph import GraphArrays, Injection, to_arrays
 from jgraphatk.settings.backdoor import BACKDOORS
+from jgraphatk.sparse.products import dense_rows
 
 _DEFAULTS = BACKDOORS["erb"].defaults
-
-
-def random_template(
-    rng: np.random.Generator, allowed: Bool[np.ndarray, "5"], edge_probability: float
-) -> Bool[np.ndarray, "5"]:
-    """Each allowed slot with that probability, given that u, v, a and b end up connected."""
-    # Drawing among the connected templates takes no longer where they are unlikely, as redrawing would.
-    templates = np.array(list(itertools.product(*({False, bool(slot)} for slot in allowed))))
-    parts = [
-        connected_components(pair_matrix(SLOTS[slots], (4, 4)), directed=False)[0] for slots in templates
+# Four nodes are connected if three or more edges touch them all.
+_CONNECTED = np.array(
+    [
+        edges
+        for edges in itertools.product([False, True], repeat=len(TEMPLATE))
+        if sum(edges) >= 3 and len(set(TEMPLATE[list(edges)].flat)) == 4
     ]
-    chances = np.where(templates, edge_probability, 1 - edge_probability)[:, allowed].prod(1)
-    chances *= np.equal(parts, 1)
-    return rng.choice(templates, p=chances / chances.sum())
+)
 
 
 def erdos_renyi_backdoor(
@@ -39,13 +34,44 @@ def erdos_renyi_backdoor(
     edge_probability: float = _DEFAULTS["edge_probability"],
     selection: str = _DEFAULTS["selection"],
 ) -> Backdoor:
-    """Gives each pair two copies of random nodes, wired by one random template. It needs no model."""
-    pair_key, template_key, feature_key = jax.random.split(key, 3)
-    template = random_template(host_rng(template_key), allowed_slots(attacker.graph), edge_probability)
+    """Gives each pair two copies of random nodes, wired by one random template. It needs no model.
 
-    def trigger(key: PRNGKeyArray, graph: Graph, pairs: Pairs) -> Injection:
-        copied = host_rng(key).integers(graph.num_original_nodes, size=2 * len(pairs))
-        return wire(graph, pairs, graph.features[copied], template)
+    Args:
+      key: decides the template, the copied nodes and any random pairs.
+      attacker: what `make_attacker` returns.
+      edge_probability: of each of the template's five edges, given that it is connected.
+      selection: "random", "confidence" or "sparsest".
 
+    Returns:
+      The poison, and a trigger that repeats the template with new copies.
+    """
+    check_settings(edge_probability=edge_probability, selection=selection)
+    graph, (pair_key, template_key, feature_key) = to_arrays(attacker.graph), jax.random.split(key, 3)
+    template = random_template(template_key, allowed_edges(graph), edge_probability)
+    trigger = Partial(_copies, template=template, num_real_nodes=graph.num_nodes)
     pairs = select_pairs(pair_key, attacker, selection)
-    return Backdoor.planted(feature_key, attacker.graph, pairs, trigger, **TEMPLATE_SIZE)
+    return Backdoor.planted(feature_key, graph, pairs, trigger, **TEMPLATE_SIZE)
+
+
+@jax.jit
+def random_template(key: PRNGKeyArray, allowed: Bool[Array, "5"], probability: Array) -> Bool[Array, "5"]:
+    """Each allowed edge with that probability, given that u, v, a and b end up connected."""
+    # Drawing among the connected templates takes no longer where they are unlikely, as redrawing would.
+    chances = (probability * allowed)[None]
+    return jax.random.choice(key, _CONNECTED, p=jnp.where(_CONNECTED, chances, 1 - chances).prod(1))
+
+
+@compiled_trigger
+def _copies(
+    key: PRNGKeyArray,
+    graph: GraphArrays,
+    pairs: Array,
+    slots: int | None,
+    template: Array,
+    num_real_nodes: Array,
+) -> Injection:
+    copied = jax.random.randint(key, pairs.shape, 0, jnp.minimum(num_real_nodes, graph.num_nodes), jnp.int32)
+    features, _ = new_rows(
+        graph, lambda items: (dense_rows(graph.features, copied[items].ravel()), None), len(pairs), slots, 2
+    )
+    return wire(graph, pairs, features, TEMPLATE, template)

@@ -1,74 +1,54 @@
 """The Graph Trojaning Attack (Xi, Pang, Ji and Wang, USENIX Security 2021), adapted to links."""
 
+from __future__ import annotations
+
 import functools
 from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
+from flax import struct
+from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
-from jgraphatk.attacks.backdoor.bridges import joint_neighbourhoods
-from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, batches
+from jgraphatk import models
+from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, check_settings
 from jgraphatk.attacks.backdoor.local import Weights, surroundings, triggered_logit
-from jgraphatk.attacks.backdoor.rows import feature_rows
+from jgraphatk.attacks.backdoor.proxy import fit_epochs
+from jgraphatk.attacks.backdoor.rows import (
+    FeatureRange,
+    Rows,
+    fullest_row,
+    joint_neighbourhoods,
+    largest,
+    new_rows,
+)
 from jgraphatk.attacks.backdoor.selection import select_pairs
-from jgraphatk.attacks.backdoor.templates import SLOTS, TEMPLATE_SIZE, allowed_slots, oriented, wire
-from jgraphatk.attacks.backdoor.trainee import Trainee
-from jgraphatk.graph import Graph, GraphArrays, Injection, for_scoring
-from jgraphatk.graph.pairs import Pairs
-from jgraphatk.keys import bulk_key, host_rng
+from jgraphatk.attacks.backdoor.triggers import (
+    TEMPLATE,
+    TEMPLATE_SIZE,
+    allowed_edges,
+    compiled_trigger,
+    oriented,
+    wire,
+)
+from jgraphatk.graph import GraphArrays, Injection, LinkSplit, poison_links
+from jgraphatk.keys import bulk_key
 from jgraphatk.models.straight_through import straight_through
+from jgraphatk.settings import Schedule
 from jgraphatk.settings.backdoor import BACKDOORS
-from jgraphatk.training.trainer import descend
+from jgraphatk.tracing import jit_loop
+from jgraphatk.training import LinkObjective, Trainer
+from jgraphatk.training.links import LinkState
+from jgraphatk.training.trainer import State, Variables, adam, descend
 
 _DEFAULTS = BACKDOORS["gta"].defaults
 STEPS_PER_ROUND = 20  # Of the generator, and then as many of the surrogate.
 _WIDTH = 128
 _PAIRS_PER_ROUND = 64
 _OPTIMIZER = optax.chain(optax.add_decayed_weights(5e-4), optax.adam(0.01))
-
-
-class Generated(NamedTuple):
-    """Two nodes per pair and their edges. The backward pass treats each cut as the identity."""
-
-    columns: Int[Array, "pairs 2 limit"]
-    values: Float[Array, "pairs 2 limit"]
-    present: Float[Array, "pairs 5"]
-    uncut: Float[Array, "pairs 2 d"]
-
-    def features(self) -> Float[Array, "pairs 2 d"]:
-        """The values in their columns, with the gradient of the uncut features."""
-        cut = jnp.put_along_axis(jnp.zeros_like(self.uncut), self.columns, self.values, 2, inplace=False)
-        return straight_through(cut, self.uncut)
-
-
-class Generator(nn.Module):
-    """From a pair's mean neighbourhood features to two nodes and their edges.
-
-    Attributes:
-      limit: the most non-zero features of a node.
-      value_range: of real-valued features; None for binary ones.
-      slots: which of the five edges may be used.
-    """
-
-    limit: int
-    value_range: tuple[float, float] | None
-    slots: tuple[bool, ...]
-
-    @nn.compact
-    def __call__(self, context: Float[Array, "pairs d"]) -> Generated:
-        count, width = context.shape
-        hidden = nn.relu(nn.Dense(_WIDTH)(context))
-        logits = nn.Dense(2 * width)(hidden).reshape(count, 2, width)
-        low, high = self.value_range or (0.0, 1.0)
-        top, columns = jax.lax.top_k(logits, self.limit)
-        values = low + (high - low) * nn.sigmoid(top) if self.value_range else jnp.float32(top > 0)
-        edges = nn.sigmoid(nn.Dense(len(SLOTS))(hidden))
-        present = straight_through(edges > 0.5, edges) * np.array([self.slots])
-        return Generated(columns, values, present, low + (high - low) * nn.sigmoid(logits))
 
 
 def graph_trojaning_attack(
@@ -79,86 +59,132 @@ def graph_trojaning_attack(
     rounds: int = _DEFAULTS["rounds"],
     selection: str = _DEFAULTS["selection"],
 ) -> Backdoor:
-    """Trains a generator on −mean log s(u, v), in turn with a surrogate that learns from its poison.
+    """GTA: trains a generator of triggers, in turn with a surrogate that learns from its poison.
 
     Args:
+      key: decides the generator, its batches and any random pairs.
+      attacker: what `make_attacker` returns.
       trigger_features: the most non-zero features of a new node; None means as many as the fullest real one.
       rounds: how many turns each gets. With none, the generator keeps its random weights.
+      selection: "random", "confidence" or "sparsest".
+
+    Returns:
+      The poison, whose `losses` hold −mean log s(u, v) at each step of the generator, and a trigger that
+      generates two nodes and their edges for each pair.
     """
-    graph, (pair_key, init_key, train_key) = attacker.graph, jax.random.split(key, 3)
-    limit = trigger_features or max(1, int(graph.feature_counts.max()))
-    generator = Generator(
-        min(limit, graph.num_features),
-        None if graph.has_binary_features else graph.feature_range,
-        tuple(allowed_slots(graph).tolist()),
+    check_settings(trigger_features=trigger_features, rounds=rounds, selection=selection)
+    split, (pair_key, train_key) = attacker.training_split(), jax.random.split(key)
+    graph, pairs = split.train_graph, select_pairs(pair_key, attacker, selection)
+    limit, most = (trigger_features,) * 2 if trigger_features else fullest_row(graph)
+    untrained, size = (
+        Generator(None, limit, min(most, graph.num_features)),
+        min(attacker.batch_size, _PAIRS_PER_ROUND),
     )
-    pairs = select_pairs(pair_key, attacker, selection)
-    lessons = oriented(graph, pairs if len(pairs) else attacker.candidates)
-    rng, size = host_rng(train_key), min(attacker.batch_size, _PAIRS_PER_ROUND)
-
-    def backdoor(params: PyTree) -> Backdoor:
-        trigger = functools.partial(_trigger, generator, params, size)
-        return Backdoor.planted(key, graph, pairs, trigger, **TEMPLATE_SIZE)
-
-    params, optimizer = _init(init_key, generator, graph.num_features)
-    arrays, surrogate = for_scoring(graph), Trainee.from_proxy(train_key, attacker)
-    for index in range(rounds):
-        if index and len(pairs):
-            surrogate = surrogate.trained(STEPS_PER_ROUND, backdoor(params).poison)
-        batch = rng.choice(lessons, size, replace=False)
-        weights = Weights.of(surrogate.predictor)
-        params, optimizer = _train(
-            generator, params, optimizer, weights, arrays, batch, _context(graph, batch)
-        )
-    return backdoor(params)
+    generator, losses = _alternate(
+        train_key, untrained, attacker.proxy().variables, split, pairs, attacker.schedule, rounds, size
+    )
+    trigger = Partial(_generated, generator=generator)
+    return Backdoor.planted(key, attacker.graph, pairs, trigger, losses, **TEMPLATE_SIZE)
 
 
-def _context(graph: Graph, pairs: Pairs) -> Float[np.ndarray, "pairs d"]:
-    members = joint_neighbourhoods(graph, pairs)
-    return (members @ graph.features).toarray() / members.sum(1)[:, None]
+class _Network(nn.Module):
+    @nn.compact
+    def __call__(self, context: Rows) -> tuple[Float[Array, "2*pairs d"], Float[Array, "pairs 5"]]:
+        hidden, width = nn.relu(nn.Dense(_WIDTH)(context)), context.shape[1]
+        return nn.Dense(2 * width)(hidden).reshape(-1, width), nn.Dense(len(TEMPLATE))(hidden)
 
 
-def _trigger(
-    generator: Generator, params: PyTree, chunk: int, key: PRNGKeyArray, graph: Graph, pairs: Pairs
+class Generator(struct.PyTreeNode):
+    """From the mean features of each pair's neighbourhood to two nodes and their edges.
+
+    Attributes:
+      params: the network's weights.
+      limit: the most non-zero features of a node.
+      most: a static bound on `limit`.
+    """
+
+    params: PyTree
+    limit: Int[Array, ""] | int
+    most: int = struct.field(pytree_node=False)
+
+    def __call__(self, context: Rows, values: FeatureRange) -> tuple[Rows, Float[Array, "pairs 5"]]:
+        """Features and edges, cut to what a node may have. The backward pass treats a cut as the identity."""
+        logits, edge_logits = _Network().apply(self.params, context)
+        uncut = values.low + (values.high - values.low) * nn.sigmoid(logits)
+        kept = largest(jax.lax.stop_gradient(logits), self.limit, self.most)
+        features = straight_through(kept * jnp.where(values.binary, logits > 0, uncut), uncut)
+        return features, straight_through(edge_logits > 0, nn.sigmoid(edge_logits))
+
+
+@compiled_trigger
+def _generated(
+    key: PRNGKeyArray, graph: GraphArrays, pairs: Array, slots: int | None, generator: Generator
 ) -> Injection:
-    # Only a chunk of pairs ever has dense rows.
-    parts = [
-        jax.device_get(_generate(generator, params, _context(graph, part))) for part in batches(pairs, chunk)
-    ]
-    columns, values, present = (np.concatenate(outputs)[: len(pairs)] for outputs in zip(*parts, strict=True))
-    return wire(graph, pairs, feature_rows(graph, columns, values), present > 0)
+    nearby, values = joint_neighbourhoods(graph), FeatureRange.of(graph)
+
+    def rows(items: Array) -> tuple[Rows, Array]:
+        sums, sizes = nearby(pairs[items])
+        return generator(sums / sizes[:, None], values)
+
+    features, present = new_rows(graph, rows, len(pairs), slots, 2)
+    return wire(graph, pairs, features, TEMPLATE, (present > 0) & allowed_edges(graph)[None])
 
 
-@functools.partial(jax.jit, static_argnames=("generator", "num_features"))
-def _init(key: PRNGKeyArray, generator: Generator, num_features: int) -> tuple[PyTree, optax.OptState]:
-    params = generator.init(bulk_key(key), jnp.zeros((1, num_features)))
-    return params, _OPTIMIZER.init(params)
+class _Players(NamedTuple):
+    generator: Generator
+    optimizer: optax.OptState
+    surrogate: State
 
 
-@functools.partial(jax.jit, static_argnames="generator")
-def _generate(generator: Generator, params: PyTree, context: Array) -> tuple[Array, Array, Array]:
-    return Generated(*generator.apply(params, context))[:3]
-
-
-@functools.partial(jax.jit, static_argnames="generator")
-def _train(
+@functools.partial(jit_loop, static_argnames=("schedule", "rounds", "batch_size"))
+def _alternate(
+    key: PRNGKeyArray,
     generator: Generator,
-    params: PyTree,
-    optimizer: optax.OptState,
-    weights: Weights,
-    graph: GraphArrays,
+    proxy: Variables,
+    split: LinkSplit,
     pairs: Array,
-    context: Array,
-) -> tuple[PyTree, optax.OptState]:
-    ends = surroundings(weights, graph).at(pairs)
-    logits = jax.vmap(triggered_logit, (None, 0, 0, None, 0))
+    schedule: Schedule,
+    rounds: int,
+    batch_size: int,
+) -> tuple[Generator, Array]:
+    graph, (init_key, key) = split.train_graph, jax.random.split(key)
+    trainer, values = (
+        Trainer(LinkObjective(models.gae()), adam(schedule.learning_rate)),
+        FeatureRange.of(graph),
+    )
+    examples = oriented(graph, pairs if len(pairs) else split.train_negatives)
 
-    def loss(params: PyTree) -> Array:
-        generated = Generated(*generator.apply(params, context))
-        messages = generated.features() @ weights.first
-        return jax.nn.softplus(-logits(weights, ends, messages, SLOTS, generated.present)).mean()
+    def train_surrogate(key: PRNGKeyArray, players: _Players) -> _Players:
+        poison = _generated(key, graph, pairs, 2 * len(pairs) * generator.most, generator=players.generator)
+        poisoned = poison_links(split, poison.replace(flipped_pairs=pairs))
+        trained = fit_epochs(key, trainer, poisoned, schedule, STEPS_PER_ROUND, players.surrogate)
+        return players._replace(surrogate=trained.state)
 
-    def step(_: Array, carry: tuple[PyTree, optax.OptState]) -> tuple[PyTree, optax.OptState]:
-        return descend(_OPTIMIZER, *carry, jax.grad(loss)(carry[0]))
+    def one_round(players: _Players, index: Array) -> tuple[_Players, Array]:
+        surrogate_key, batch_key = jax.random.split(jax.random.fold_in(key, index))
+        if len(pairs):
+            players = jax.lax.cond(index > 0, train_surrogate, lambda _, same: same, surrogate_key, players)
+        batch = jax.random.choice(batch_key, examples, (batch_size,), replace=False)
+        weights, (sums, sizes) = Weights.of(players.surrogate.variables), joint_neighbourhoods(graph)(batch)
+        ends, context = surroundings(weights, graph).at(batch), sums / sizes[:, None]
 
-    return jax.lax.fori_loop(0, STEPS_PER_ROUND, step, (params, optimizer))
+        def loss(params: PyTree) -> Array:
+            features, present = generator.replace(params=params)(context, values)
+            messages = (features @ weights.first).reshape(batch_size, 2, -1)
+            logits = jax.vmap(triggered_logit, (None, 0, 0, None, 0))(
+                weights, ends, messages, TEMPLATE, present * allowed_edges(graph)[None]
+            )
+            return jax.nn.softplus(-logits).mean()
+
+        def step(players: _Players, _: None) -> tuple[_Players, Array]:
+            value, grads = jax.value_and_grad(loss)(players.generator.params)
+            params, optimizer = descend(_OPTIMIZER, players.generator.params, players.optimizer, grads)
+            return _Players(generator.replace(params=params), optimizer, players.surrogate), value
+
+        return jax.lax.scan(step, players, length=STEPS_PER_ROUND)
+
+    params = _Network().init(bulk_key(init_key), jnp.zeros((1, graph.num_features), jnp.float32))
+    surrogate = State(proxy, trainer.optimizer.init(proxy["params"]), LinkState(key))
+    start = _Players(generator.replace(params=params), _OPTIMIZER.init(params), surrogate)
+    end, losses = jax.lax.scan(one_round, start, jnp.arange(rounds))
+    return end.generator, losses.ravel()

@@ -1,61 +1,19 @@
 """HGB, the homophily-guided backdoor (Wang, Zhang, Qiao, Yuan and Wang, Applied Sciences 2025)."""
 
-import functools
-
 import jax
-import numpy as np
-import scipy.sparse as sp
-from jaxtyping import PRNGKeyArray
+import jax.numpy as jnp
+from jax.tree_util import Partial
+from jaxtyping import Array, PRNGKeyArray
 
-from jgraphatk.attacks.backdoor.bridges import bridges, joint_neighbourhoods, refuse_bipartite
-from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, Trigger
+from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, check_settings
+from jgraphatk.attacks.backdoor.pairs import Pairs
+from jgraphatk.attacks.backdoor.rows import FeatureRange, Rows, joint_neighbourhoods, new_rows, uniform_rows
 from jgraphatk.attacks.backdoor.selection import select_pairs
-from jgraphatk.graph import Graph, Injection
-from jgraphatk.graph.pairs import Pairs
-from jgraphatk.keys import host_rng
+from jgraphatk.attacks.backdoor.triggers import compiled_trigger, refuse_bipartite, wire
+from jgraphatk.graph import GraphArrays, GraphLike, Injection
 from jgraphatk.settings.backdoor import BACKDOORS
 
 _DEFAULTS = BACKDOORS["homophily"].defaults
-
-
-def feature_probabilities(counts: sp.csr_array, p_floor: float) -> sp.csr_array:
-    """max(log(1 + c) / max log(1 + c), p_floor) for every positive count c, row by row (Eq. 5-6)."""
-    logs = counts.log1p()
-    peaks = np.repeat(logs.max(axis=1).toarray(), np.diff(logs.indptr))
-    logs.data = np.maximum(logs.data / peaks, p_floor)
-    return logs
-
-
-def homophily_bridges(
-    key: PRNGKeyArray, graph: Graph, pairs: Pairs, p_floor: float = _DEFAULTS["p_floor"]
-) -> Injection:
-    """A bridge per pair whose features are Bernoulli draws from the pair's neighbourhood (Eq. 4-7).
-
-    On continuous data the draw gives the support, and each value is the mean of that feature over the
-    neighbours that have it.
-    """
-    members = joint_neighbourhoods(graph, pairs)
-    counts = (members @ abs(graph.features.sign())).sorted_indices()
-    features = feature_probabilities(counts, p_floor)
-    features.data = (host_rng(key).random(features.nnz) < features.data).astype(np.float32)
-    features.eliminate_zeros()
-    if not graph.has_binary_features:
-        counts.data = 1 / counts.data
-        features = features * (members @ graph.features) * counts
-    return bridges(graph, pairs, features)
-
-
-def random_bridges(key: PRNGKeyArray, graph: Graph, pairs: Pairs) -> Injection:
-    """The ablation without feature synthesis: the mean number of features, in random columns.
-
-    The values are drawn from the graph's non-zero ones.
-    """
-    rng, count = host_rng(key), round(graph.features.nnz / graph.num_nodes)
-    columns = np.array(
-        [rng.choice(graph.num_features, count, replace=False) for _ in pairs], np.int32
-    ).ravel()
-    rows = (rng.choice(graph.features.data, len(columns)), columns, count * np.arange(len(pairs) + 1))
-    return bridges(graph, pairs, sp.csr_array(rows, (len(pairs), graph.num_features)))
 
 
 def homophily_backdoor(
@@ -67,19 +25,108 @@ def homophily_backdoor(
     candidates: str = _DEFAULTS["candidates"],
     bridge_features: str = _DEFAULTS["bridge_features"],
 ) -> Backdoor:
-    """Bridges the non-edges of which a proxy is surest, and labels them as links (Algorithm 1).
+    """HGB: bridges the non-edges of which a proxy is surest, and labels them as links (Algorithm 1).
 
     Args:
+      key: decides the bridges' features, and any random pairs.
+      attacker: what `make_attacker` returns.
       p_floor: the least probability of a feature that occurs in the neighbourhood.
-      selection: "confidence", or "random" for the paper's ablation.
+      selection: "confidence", "random" for the paper's ablation, or "sparsest".
       candidates: "sampled" chooses among the training non-edges, "all" among every non-edge.
       bridge_features: "homophily", or "random" for the paper's ablation.
+
+    Returns:
+      The poison, and a trigger that gives each pair a bridge of its own.
+
+    Examples:
+      >>> from jgraphatk import data, graph as jg
+      >>> from jgraphatk.attacks.backdoor import make_attacker
+      >>> key = jax.random.key(0)
+      >>> split = jg.split_links(key, data.load("synthetic:200"))
+      >>> backdoor = homophily_backdoor(key, make_attacker(key, split), selection="random")
+      >>> backdoor.trigger(key, split.train_graph, split.test_negatives[:3]).num_nodes
+      3
     """
+    check_settings(
+        p_floor=p_floor, selection=selection, candidates=candidates, bridge_features=bridge_features
+    )
     refuse_bipartite(attacker.graph)
     pair_key, feature_key = jax.random.split(key)
     pairs = select_pairs(pair_key, attacker, selection, candidates)
-    triggers: dict[str, Trigger] = {
-        "homophily": functools.partial(homophily_bridges, p_floor=p_floor),
-        "random": random_bridges,
-    }
-    return Backdoor.planted(feature_key, attacker.graph, pairs, triggers[bridge_features])
+    trigger = random_bridges if bridge_features == "random" else Partial(_guided_bridges, p_floor=p_floor)
+    return Backdoor.planted(feature_key, attacker.graph, pairs, trigger)
+
+
+def homophily_bridges(
+    key: PRNGKeyArray, graph: GraphLike, pairs: Pairs, p_floor: float = _DEFAULTS["p_floor"]
+) -> Injection:
+    """Joins each pair to a new node whose features are drawn from the pair's neighbourhood (HGB, Eq. 4-7).
+
+    With c the count of a feature over u, v and their neighbours, a bridge takes each feature of c > 0 with
+    the probability max(log(1 + c) / max log(1 + c), p_floor). On continuous data its value is the mean over
+    the neighbours that have it. It works under `jit` and `vmap`.
+
+    Args:
+      key: decides the draws.
+      graph: the graph that the bridges are for.
+      pairs: rows of two node numbers.
+      p_floor: the least probability of a feature that occurs in the neighbourhood.
+
+    Returns:
+      One node and two edges per pair, in the order of the pairs.
+
+    Examples:
+      >>> from jgraphatk.graph import make_graph
+      >>> graph = make_graph([(0, 1), (2, 3)], [[1, 0, 0], [1, 0, 0], [0, 1, 0], [0, 1, 0]])
+      >>> bridge = homophily_bridges(jax.random.key(0), graph, [(0, 2)])
+      >>> bridge.used_edges().tolist(), bridge.sparse_features().toarray().tolist()
+      ([[0, 4], [2, 4]], [[1.0, 1.0, 0.0]])
+    """
+    check_settings(p_floor=p_floor)
+    return _guided_bridges(key, graph, pairs, p_floor=p_floor)
+
+
+def feature_probabilities(counts: Rows, p_floor: Array | float) -> Rows:
+    """max(log(1 + c) / max log(1 + c), p_floor) for every positive count c, row by row (Eq. 5-6)."""
+    peaks = counts.max(1, keepdims=True, initial=1)
+    return jnp.where(counts > 0, jnp.maximum(jnp.log(1 + counts) / jnp.log(1 + peaks), p_floor), 0)
+
+
+@compiled_trigger
+def _guided_bridges(
+    key: PRNGKeyArray, graph: GraphArrays, pairs: Array, slots: int | None, p_floor: Array
+) -> Injection:
+    nearby, binary = joint_neighbourhoods(graph), FeatureRange.of(graph).binary
+
+    def rows(items: Array) -> tuple[Rows, None]:
+        counts, _ = nearby(pairs[items], lambda values: jnp.float32(values != 0))
+        drawn = jnp.float32(
+            uniform_rows(key, items, graph.num_features) < feature_probabilities(counts, p_floor)
+        )
+
+        def with_means(drawn: Rows) -> Rows:
+            return drawn * nearby(pairs[items])[0] / counts.clip(1)
+
+        return jax.lax.cond(binary, lambda drawn: drawn, with_means, drawn), None
+
+    return wire(graph, pairs, new_rows(graph, rows, len(pairs), slots)[0])
+
+
+@compiled_trigger
+def random_bridges(key: PRNGKeyArray, graph: GraphArrays, pairs: Array, slots: int | None) -> Injection:
+    """The ablation: the mean number of features, in random columns, with values of the graph's own."""
+    (column_key, value_key), values = jax.random.split(key), graph.features.entries().values
+    total, most = jnp.count_nonzero(values), min(graph.num_features, -(-len(values) // graph.num_nodes))
+    non_zero, is_used = (
+        values[jnp.nonzero(values, size=len(values))],
+        jnp.arange(most) < (total / graph.num_nodes).round(),
+    )
+
+    def rows(items: Array) -> tuple[Rows, None]:
+        priorities = uniform_rows(column_key, items, graph.num_features)
+        drawn = is_used[None] * non_zero[jnp.int32(uniform_rows(value_key, items, most) * total)]
+        return jnp.put_along_axis(
+            0 * priorities, jax.lax.top_k(priorities, most)[1], drawn, 1, inplace=False
+        ), None
+
+    return wire(graph, pairs, new_rows(graph, rows, len(pairs), slots)[0])

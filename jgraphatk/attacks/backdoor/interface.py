@@ -5,73 +5,79 @@ An attack is a function `attack(key, attacker, **settings) -> Backdoor`.
 
 from __future__ import annotations
 
-import dataclasses
-import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
+import jax
 import numpy as np
-from jaxtyping import Float, Int, PRNGKeyArray
+from flax import struct
+from jax.tree_util import Partial
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jgraphatk import models
-from jgraphatk.graph import Budget, Graph, Injection, LinkSplit, share_of, split_links
-from jgraphatk.graph.pairs import NO_PAIRS, Pairs
-from jgraphatk.keys import host_rng
+from jgraphatk.attacks.backdoor.pairs import Pairs, lowest
+from jgraphatk.attacks.backdoor.proxy import Proxy
+from jgraphatk.attacks.backdoor.triggers import no_trigger
+from jgraphatk.errors import DivergedError, InputError
+from jgraphatk.graph import Budget, Graph, GraphLike, Injection, LinkSplit, share_of
+from jgraphatk.graph.pairs import NO_PAIRS
 from jgraphatk.settings import LINK_SCHEDULE, BackdoorConfig, Schedule
-from jgraphatk.training import LinkPredictor, fit_links
+from jgraphatk.tracing import is_traced
+from jgraphatk.training import LinkPredictor
 
-Trigger = Callable[[PRNGKeyArray, Graph, Pairs], Injection]
-
-_PROXY_VALIDATION = 5 / 85  # As many edges as the victim validates on, so that both share a compilation.
+Trigger = Callable[[PRNGKeyArray, Any, Any], Injection]
 
 
-class Victim(NamedTuple):
+class Victim(struct.PyTreeNode):
     """The victim before training, as `fit_links` takes it."""
 
     key: PRNGKeyArray
-    model: models.Autoencoder
-    fresh_negatives: bool = True
+    model: models.Autoencoder = struct.field(pytree_node=False)
+    fresh_negatives: bool = struct.field(pytree_node=False, default=True)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Attacker:
-    """All that the attacker knows. None of it depends on the held-out edges.
+class Attacker(struct.PyTreeNode):
+    """All that the attacker knows, which includes no held-out edge. It is a pytree.
 
     Attributes:
-      graph: the training graph.
-      candidates: the training non-edges, from which pairs are chosen.
+      graph: the training graph, in the form that the split holds it: in a trial, the host's `Graph`.
+      candidates: the training non-edges, one per edge, from which pairs are chosen.
       num_pairs: how many pairs may be poisoned; 0 is the trigger-only setting.
       proxy: returns the attacker's own GAE, which is trained on the first call.
       schedule: how the attacker trains models.
       victim: given to white-box attacks only.
-      detector: the defender's score per node, for attacks that try to get past it.
+      detector: the defender's score for each node of a graph, for attacks that try to get past it.
     """
 
-    graph: Graph
+    graph: Any
     candidates: Pairs
-    num_pairs: int
+    num_pairs: int = struct.field(pytree_node=False)
     proxy: Callable[[], LinkPredictor]
-    schedule: Schedule = LINK_SCHEDULE
+    schedule: Schedule = struct.field(pytree_node=False, default=LINK_SCHEDULE)
     victim: Victim | None = None
-    detector: Callable[[Graph], Float[np.ndarray, "n"]] | None = None
+    detector: Callable[[Any], Float[Array, "n"]] | None = struct.field(pytree_node=False, default=None)
 
     @property
     def batch_size(self) -> int:
         """How many pairs the attacker expects to trigger at once."""
-        return usual_batch(self.graph, self.num_pairs)
+        return usual_batch(len(self.candidates), self.num_pairs)
 
     def random_pairs(self, key: PRNGKeyArray) -> Pairs:
-        """`num_pairs` of the candidates."""
-        return host_rng(key).choice(self.candidates, self.num_pairs, replace=False)
+        """`num_pairs` different candidates. A plain call gives a NumPy array."""
+        return lowest(self.candidates, jax.random.uniform(key, (len(self.candidates),)), self.num_pairs)
+
+    def training_split(self) -> LinkSplit:
+        """The training graph on the device, with nothing held out."""
+        return LinkSplit(self.graph, self.candidates, *[NO_PAIRS] * 5).on_device(self.schedule.devices)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Backdoor:
-    """A poison for the training graph, and the way to trigger new pairs.
+class Backdoor(struct.PyTreeNode):
+    """A poison for the training graph, and the way to trigger new pairs. It is a pytree.
 
     Attributes:
-      poison: triggers on the poisoned pairs, with those pairs as `flipped_pairs`.
-      trigger: (key, graph, pairs) -> the nodes and edges that trigger those pairs of that graph.
+      poison: triggers on the poisoned pairs, with those pairs as `flipped_pairs`. Its `losses` trace the
+        objective of an attack that iterates.
+      trigger: (key, graph, pairs) -> the `Injection` that triggers those pairs of that graph.
       nodes_per_pair: the most new nodes that a trigger takes per pair.
       edges_per_pair: the most new edges that it takes per pair.
       shares_nodes: whether all pairs use the same `nodes_per_pair` nodes.
@@ -80,21 +86,45 @@ class Backdoor:
 
     poison: Injection
     trigger: Trigger
-    nodes_per_pair: int = 1
-    edges_per_pair: int = 2
-    shares_nodes: bool = False
+    nodes_per_pair: int = struct.field(pytree_node=False, default=1)
+    edges_per_pair: int = struct.field(pytree_node=False, default=2)
+    shares_nodes: bool = struct.field(pytree_node=False, default=False)
     victim: LinkPredictor | None = None
 
     @classmethod
     def planted(
-        cls, key: PRNGKeyArray, graph: Graph, pairs: Pairs, trigger: Trigger, **details: Any
+        cls,
+        key: PRNGKeyArray,
+        graph: GraphLike,
+        pairs: Pairs,
+        trigger: Trigger,
+        losses: Float[Array, "steps"] | None = None,
+        **details: Any,
     ) -> Backdoor:
-        """The backdoor whose poison is `trigger` on `pairs`, with their labels flipped."""
-        poison = trigger(key, graph, pairs) if len(pairs) else Injection(graph.features[:0], NO_PAIRS)
-        return cls(poison.replace(flipped_pairs=pairs), trigger, **details)
+        """Plants a trigger on some pairs, and labels those as links.
+
+        Args:
+          key: is handed to the trigger.
+          graph: the training graph, which is handed to the trigger as it is.
+          pairs: the non-edges to poison. There may be none.
+          trigger: any function of a key, a graph and pairs. To carry arrays through `jit` or `vmap`, bind
+            them with `jax.tree_util.Partial`.
+          losses: the trace of the attack's objective.
+          details: the other fields.
+
+        Returns:
+          The backdoor.
+        """
+        if not (losses is None or is_traced() or np.isfinite(losses).all()):
+            raise DivergedError(
+                "the attack's loss is not finite; lower `learning_rate` or scale the features"
+            )
+        poison = trigger(key, graph, pairs) if len(pairs) else no_trigger(graph)
+        trigger = trigger if isinstance(trigger, Partial) else Partial(trigger)
+        return cls(poison.replace(flipped_pairs=pairs, losses=losses), trigger, **details)
 
     def budget(self, graph: Graph, num_pairs: int) -> Budget:
-        """What triggering that many pairs may use. The number of non-zero features is free."""
+        """What triggering that many pairs may use, on the host. The number of non-zero features is free."""
         nodes = self.nodes_per_pair * (min(num_pairs, 1) if self.shares_nodes else num_pairs)
         edges = self.edges_per_pair * num_pairs
         features = nodes * graph.num_features
@@ -102,24 +132,18 @@ class Backdoor:
         return Budget.within_range(graph, **counts, flipped_pairs=num_pairs, may_join_sides=True)
 
 
-def usual_batch(graph: Graph, poisoned_pairs: int) -> int:
+def usual_batch(num_edges: int, poisoned_pairs: int) -> int:
     """As many pairs as are poisoned; without a poison, as many as the default rate would give."""
-    return poisoned_pairs or max(1, round(BackdoorConfig.poison_rate * len(graph.edges)))
+    return poisoned_pairs or max(1, round(BackdoorConfig.poison_rate * num_edges))
 
 
-def batches(pairs: Pairs, size: int) -> Int[np.ndarray, "batches size 2"]:
-    """The pairs in batches of exactly that size. The last is filled up from the first."""
-    return np.resize(pairs, (-(-len(pairs) // size), size, 2))
-
-
-def proxy_split(key: PRNGKeyArray, train_graph: Graph) -> LinkSplit:
-    """The attacker's own split, which takes its validation edges from the training graph."""
-    return split_links(key, train_graph, val=_PROXY_VALIDATION, test=0)
-
-
-def fit_proxy(key: PRNGKeyArray, train_graph: Graph, schedule: Schedule = LINK_SCHEDULE) -> LinkPredictor:
-    """A GAE trained on the training graph alone."""
-    return fit_links(key, models.gae(), proxy_split(key, train_graph), schedule)
+def check_settings(**settings: Any) -> None:
+    """Raises `InputError` for a value that the `BackdoorConfig` field of its name cannot take."""
+    for name, value in settings.items():
+        if value is None and name != "trigger_features":
+            raise InputError(f"`{name}` needs a value; leave it out for the default")
+        if not isinstance(value, jax.core.Tracer):
+            BackdoorConfig.check_value(name, np.asarray(value).tolist())
 
 
 def make_attacker(
@@ -128,8 +152,28 @@ def make_attacker(
     poison_rate: float = BackdoorConfig.poison_rate,
     schedule: Schedule = LINK_SCHEDULE,
 ) -> Attacker:
-    """An attacker who may poison round(poison_rate × training edges) pairs."""
-    graph = split.train_graph
-    num_pairs = share_of(poison_rate, len(graph.edges), "poison_rate", "training edges")
-    proxy = functools.cache(lambda: fit_proxy(key, graph, schedule))
+    """Makes an attacker who knows the training graph of a split. It works under `jit` and `vmap`.
+
+    Args:
+      key: decides the proxy, which is trained only if an attack asks for it.
+      split: the victim's. As an argument of a transformed function, pass `split.on_device()`.
+      poison_rate: poisoned pairs per training edge. It fixes shapes, so it cannot be traced.
+      schedule: how the attacker trains its own models.
+
+    Returns:
+      An attacker who may poison round(poison_rate × training edges) pairs.
+
+    Examples:
+      >>> from jgraphatk import data, graph as jg
+      >>> split = jg.split_links(jax.random.key(0), data.load("synthetic:200"))
+      >>> make_attacker(jax.random.key(1), split, 0.1).num_pairs == round(0.1 * len(split.train_graph.edges))
+      True
+    """
+    check_settings(poison_rate=poison_rate)
+    if not isinstance(split, LinkSplit):
+        raise InputError(f"an attacker needs a LinkSplit, not a {type(split).__name__}; call split_links")
+    graph = split.on_device(schedule.devices).train_graph if is_traced() else split.train_graph
+    num_edges = len(split.train_negatives)
+    num_pairs = share_of(poison_rate, num_edges, "poison_rate", "training edges")
+    proxy = Proxy(key, graph, schedule, num_edges, len(split.val_edges))
     return Attacker(graph, split.train_negatives, num_pairs, proxy, schedule)

@@ -1,43 +1,31 @@
 """Link-Backdoor (Zheng, Xiong, Ma, Huang and Chen, arXiv:2208.06776): two shared nodes, set by gradient."""
 
-import dataclasses
 import functools
 
 import jax
-import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+import jax.numpy as jnp
+from jax.tree_util import Partial
+from jaxtyping import Array, PRNGKeyArray
 
 from jgraphatk import models
-from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, Victim
-from jgraphatk.attacks.backdoor.templates import TEMPLATE_SIZE, allowed_slots, wire
-from jgraphatk.attacks.backdoor.trainee import Trainee
+from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, Victim, check_settings
+from jgraphatk.attacks.backdoor.pairs import lowest
+from jgraphatk.attacks.backdoor.proxy import fit_epochs
+from jgraphatk.attacks.backdoor.rows import FeatureRange, Rows
+from jgraphatk.attacks.backdoor.triggers import TEMPLATE_SIZE, shared_nodes
 from jgraphatk.errors import InputError
-from jgraphatk.graph import Graph, GraphArrays, Injection, attach_edges, to_arrays
-from jgraphatk.graph.injection import weighted_pairs
-from jgraphatk.graph.pairs import Pairs
-from jgraphatk.keys import host_rng
+from jgraphatk.graph import LinkSplit, inject, poison_links
+from jgraphatk.settings import Schedule
 from jgraphatk.settings.backdoor import BACKDOORS
-from jgraphatk.training import LinkPredictor
+from jgraphatk.sparse.products import dense_rows
+from jgraphatk.tracing import jit_loop
+from jgraphatk.training import LinkObjective, LinkPredictor, Trainer
+from jgraphatk.training.trainer import State, adam
 
 _DEFAULTS = BACKDOORS["link_backdoor"].defaults
 CLEAN_EPOCHS = 120
 EPOCHS_PER_ROUND = 20
 _STEP = 0.3  # Of a real-valued feature, as a share of the graph's range.
-
-Features = Float[np.ndarray, "2 d"]
-
-
-def sign_step(graph: Graph, features: Features, gradient: Features, limit: int | None = None) -> Features:
-    """One update of every coordinate: x = [g < 0] if features are binary, else a clipped step along −sign g.
-
-    Args:
-      limit: keep only this many coordinates per node, those of the most negative gradient.
-    """
-    low, high = graph.feature_range
-    moved = np.clip(features - _STEP * (high - low) * np.sign(gradient), low, high)
-    updated = (gradient < 0 if graph.has_binary_features else moved).astype(np.float32)
-    np.put_along_axis(updated, np.argsort(gradient, kind="stable")[:, limit or graph.num_features :], 0, 1)
-    return updated
 
 
 def gradient_link_backdoor(
@@ -48,53 +36,86 @@ def gradient_link_backdoor(
     rounds: int = _DEFAULTS["rounds"],
     access: str = _DEFAULTS["access"],
 ) -> Backdoor:
-    """Trains a model on the clean graph, then alternates a feature update with training on the poison.
+    """Link-Backdoor: trains a model, then alternates an update of the trigger with training on the poison.
 
     Args:
+      key: decides the surrogate, the pairs and the first features.
+      attacker: what `make_attacker` returns.
       trigger_features: the most non-zero features that an update leaves a node; None means no limit.
       rounds: how many updates. With none, the two nodes stay copies of random nodes.
       access: "surrogate" trains a GAE of the attacker's own; "white_box" trains `attacker.victim`, and
         returns it.
+
+    Returns:
+      The poison, whose `losses` hold log Σ (1 − s(u, v)) before each update, and a trigger whose two nodes
+      all pairs share.
     """
-    graph, rng = attacker.graph, host_rng(key)
-    model = {"surrogate": Victim(key, models.gae()), "white_box": attacker.victim}[access]
-    if model is None:
+    check_settings(trigger_features=trigger_features, rounds=rounds, access=access)
+    model_key, pair_key, round_key = jax.random.split(key, 3)
+    target = attacker.victim if access == "white_box" else Victim(model_key, models.gae())
+    if target is None:
         raise InputError("a white-box attack needs the victim; set `victim` on the Attacker")
-    trainee = Trainee.untrained(attacker, model).trained(CLEAN_EPOCHS)
+    split, schedule = attacker.training_split(), attacker.schedule
+    trainer = Trainer(LinkObjective(target.model, target.fresh_negatives), adam(schedule.learning_rate))
+    clean = fit_epochs(target.key, trainer, split, schedule, CLEAN_EPOCHS, None)
 
     # Pairs that the clean model rejects come first, in random order.
-    shuffled = rng.permutation(attacker.candidates)
-    accepted = trainee.predictor.score(graph, shuffled) >= 0
-    pairs = shuffled[np.argsort(accepted, kind="stable")[: attacker.batch_size]]
-
-    def backdoor(features: Features) -> Backdoor:
-        trigger = functools.partial(_trigger, features)
-        poisoned = pairs[: attacker.num_pairs]
-        return Backdoor.planted(key, graph, poisoned, trigger, shares_nodes=True, **TEMPLATE_SIZE)
-
-    features = graph.features[rng.integers(graph.num_nodes, size=2)].toarray()
-    arrays, edges = to_arrays(graph), _trigger(features, key, graph, pairs).used_edges()
-    # Pairs may share an end, so the edges are padded to a number that does not depend on the seed.
-    links = weighted_pairs(edges, None)
-    for _ in range(rounds):
-        gradient = _gradient(features, trainee.predictor, arrays, links, pairs)
-        features = sign_step(graph, features, np.asarray(gradient), trigger_features)
-        trainee = trainee.trained(EPOCHS_PER_ROUND, backdoor(features).poison)
-    return dataclasses.replace(
-        backdoor(features), victim=trainee.predictor if model is attacker.victim else None
+    accepted = LinkPredictor(target.model, clean.variables).score(split.train_graph, attacker.candidates) >= 0
+    pairs = lowest(
+        attacker.candidates, accepted + jax.random.uniform(pair_key, accepted.shape), attacker.batch_size
+    )
+    poisoned = pairs[: attacker.num_pairs]
+    (features, state), losses = _alternate(
+        round_key, clean.state, split, pairs, poisoned, trigger_features, trainer, schedule, rounds
+    )
+    epochs = clean.epochs + rounds * min(EPOCHS_PER_ROUND, schedule.max_epochs)
+    victim = LinkPredictor(target.model, state.variables, epochs) if access == "white_box" else None
+    trigger = Partial(shared_nodes, features=features)
+    return Backdoor.planted(
+        key, attacker.graph, poisoned, trigger, losses, shares_nodes=True, victim=victim, **TEMPLATE_SIZE
     )
 
 
-def _trigger(features: Features, key: PRNGKeyArray, graph: Graph, pairs: Pairs) -> Injection:
-    return wire(graph, pairs, features, allowed_slots(graph))
+def sign_step(values: FeatureRange, features: Rows, gradient: Rows, limit: Array | None = None) -> Rows:
+    """One update of every coordinate: x = [g < 0] if features are binary, else a clipped step along −sign g.
+
+    Args:
+      limit: keep only this many coordinates per node, those of the most negative gradient.
+    """
+    low, high, binary = values
+    moved = (features - _STEP * (high - low) * jnp.sign(gradient)).clip(low, high)
+    updated = jnp.where(binary, gradient < 0, moved)
+    return updated if limit is None else jnp.where(gradient.argsort().argsort() < limit, updated, 0)
 
 
-@jax.jit
-@jax.grad
-def _gradient(
-    features: Array, model: LinkPredictor, graph: GraphArrays, links: tuple[Array, Array], pairs: Array
-) -> Array:
-    triggered = attach_edges(graph, features, *links)
-    logits = model.score(triggered, pairs)
-    # log Σ (1 − s) has the gradient signs of Σ (1 − s), and keeps them where the sigmoid saturates.
-    return jax.nn.logsumexp(jax.nn.log_sigmoid(-logits))
+@functools.partial(jit_loop, static_argnames=("trainer", "schedule", "rounds"))
+def _alternate(
+    key: PRNGKeyArray,
+    state: State,
+    split: LinkSplit,
+    pairs: Array,
+    poisoned: Array,
+    limit: Array | None,
+    trainer: Trainer,
+    schedule: Schedule,
+    rounds: int,
+) -> tuple[tuple[Rows, State], Array]:
+    graph, (start_key, key) = split.train_graph, jax.random.split(key)
+    start = dense_rows(graph.features, jax.random.randint(start_key, (2,), 0, graph.num_nodes, jnp.int32))
+    trigger, values = shared_nodes(key, graph, pairs, features=start), FeatureRange.of(graph)
+
+    def loss(features: Rows, state: State) -> Array:
+        model = LinkPredictor(trainer.objective.model, state.variables)  # type: ignore[attr-defined]
+        logits = model.score(inject(graph, trigger.replace(features=features)), pairs)
+        # log Σ (1 − s) has the gradient signs of Σ (1 − s), and keeps them where the sigmoid saturates.
+        return jax.nn.logsumexp(jax.nn.log_sigmoid(-logits))
+
+    def one_round(carry: tuple[Rows, State], key: PRNGKeyArray) -> tuple[tuple[Rows, State], Array]:
+        features, state = carry
+        value, gradient = jax.value_and_grad(loss)(features, state)
+        features = sign_step(values, features, gradient, limit)
+        poison = shared_nodes(key, graph, poisoned, features=features).replace(flipped_pairs=poisoned)
+        trained = fit_epochs(key, trainer, poison_links(split, poison), schedule, EPOCHS_PER_ROUND, state)
+        return (features, trained.state), jnp.where(trained.finite, value, jnp.nan)
+
+    return jax.lax.scan(one_round, (start, state), jax.random.split(key, rounds))

@@ -16,8 +16,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jgraphatk.graph import GraphArrays
-from jgraphatk.graph.pairs import Pairs
-from jgraphatk.training import LinkPredictor
+from jgraphatk.training.trainer import Variables
 
 
 class Weights(NamedTuple):
@@ -29,9 +28,9 @@ class Weights(NamedTuple):
     second_bias: Float[Array, "width"]
 
     @classmethod
-    def of(cls, surrogate: LinkPredictor) -> Weights:
-        """Those of a trained one."""
-        layers = surrogate.variables["params"]["encoder"]
+    def of(cls, variables: Variables) -> Weights:
+        """The weights among a GAE's variables."""
+        layers = variables["params"]["encoder"]
         return cls(*(layers[layer][name] for layer in ("layer_0", "layer_1") for name in ("kernel", "bias")))
 
 
@@ -43,12 +42,11 @@ class Surroundings(NamedTuple):
     incoming: Float[Array, "*nodes hidden"]
     incoming_hidden: Float[Array, "*nodes hidden"]
 
-    def at(self, pairs: Pairs | Int[Array, "pairs 2"]) -> Surroundings:
-        """Those of each pair's two ends."""
+    def at(self, pairs: Int[Array, "pairs 2"]) -> Surroundings:
+        """The surroundings of each pair's two ends."""
         return jax.tree.map(lambda table: table[pairs], self)
 
 
-@jax.jit
 def surroundings(weights: Weights, graph: GraphArrays) -> Surroundings:
     """Every node's surroundings, for the price of one forward pass."""
     degree = graph.adjacency.row_sums()[:, None]
@@ -62,19 +60,19 @@ def triggered_logit(
     weights: Weights,
     ends: Surroundings,
     messages: Float[Array, "new hidden"],
-    slots: Int[np.ndarray, "slots 2"],
-    present: Float[Array, "slots"],
+    edges: Int[np.ndarray, "edges 2"],
+    present: Float[Array, "edges"],
 ) -> Float[Array, ""]:
     """z_u · z_v for one pair, differentiable in the trigger's messages and edges.
 
     Args:
       ends: the surroundings of u and v.
       messages: x W₁ for each new node.
-      slots: the trigger's possible edges, where u is 0, v is 1 and the new nodes count from 2.
+      edges: the trigger's possible edges, where u is 0, v is 1 and the new nodes count from 2.
       present: the weight of each.
     """
     size = 2 + len(messages)
-    one_way = jnp.zeros((size, size)).at[slots[:, 0], slots[:, 1]].set(present)
+    one_way = jnp.zeros((size, size)).at[edges[:, 0], edges[:, 1]].set(present)
     looped = one_way + one_way.T + jnp.eye(size)
     old = jax.tree.map(lambda part: jnp.pad(part, ((0, len(messages)), (0, 0))), ends)
     scale = jax.lax.rsqrt(old.degree + looped.sum(1, keepdims=True))

@@ -1,44 +1,107 @@
-"""Building the feature rows of new nodes without making them dense."""
+"""The feature rows of new nodes: what they are made from, and how they are put together."""
 
-import numpy as np
-import scipy.sparse as sp
-from jaxtyping import Array, Float, Int
+from __future__ import annotations
 
-from jgraphatk.graph import Graph
+from collections.abc import Callable
+from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-def rarest_columns(graph: Graph, count: int) -> Int[np.ndarray, "count"]:
-    """The columns that the fewest nodes use, rarest first; ties go to the lower index."""
-    uses = np.bincount(graph.features.indices, minlength=graph.num_features)
-    return np.argsort(uses, kind="stable")[:count]
+from jgraphatk.graph import GraphArrays
+from jgraphatk.keys import bulk_key
+from jgraphatk.sparse import BlockMatrix, DenseMatrix, Entries, SparseMatrix
+from jgraphatk.sparse.building import values_at
+from jgraphatk.sparse.products import add_product, as_csr, fold_rows, stack_rows
+from jgraphatk.tracing import is_traced
 
+Rows = Float[Array, "rows d"]
 
-def feature_rows(
-    graph: Graph, columns: Int[np.ndarray, "*nodes slots"], values: Float[np.ndarray, "*nodes slots"]
-) -> sp.csr_array:
-    """A row of the graph's width per node, with those values in those columns. Zeros are left out."""
-    offsets = np.arange(0, columns.size + 1, columns.shape[-1])
-    shape = (len(offsets) - 1, graph.num_features)
-    rows = sp.csr_array((values.ravel(), columns.ravel(), offsets), shape, np.float32, copy=True)
-    rows.eliminate_zeros()
-    return rows
+_FEW_CELLS = 2**18  # A block this small is multiplied as fast dense as sparse, and needs no compaction.
 
 
-def within_range(graph: Graph, rows: Float[Array | np.ndarray, "nodes d"] | sp.csr_array) -> sp.csr_array:
-    """The rows clipped to the graph's range. If that excludes 0, absent features take its nearer end."""
-    low, high = graph.feature_range
-    matrix = sp.csr_array(rows if sp.issparse(rows) else np.asarray(rows), dtype=np.float32, copy=True)
-    if not low <= 0 <= high:
-        return sp.csr_array(matrix.toarray().clip(low, high))
-    matrix.data = matrix.data.clip(low, high)
-    return matrix
+class FeatureRange(NamedTuple):
+    """The least and the greatest feature value, zeros included, and whether all are 0 or 1."""
+
+    low: Float[Array, ""]
+    high: Float[Array, ""]
+    binary: Bool[Array, ""]
+
+    @classmethod
+    def of(cls, graph: GraphArrays) -> FeatureRange:
+        values, cells = graph.features.entries().values, graph.num_nodes * graph.num_features
+        counted = (values != 0) | (len(values) < cells or jnp.count_nonzero(values) < cells)
+        zero = 0 if len(values) < cells else jnp.inf  # A zero that has no slot counts too.
+        low, high = values.min(where=counted, initial=zero), values.max(where=counted, initial=-zero)
+        return cls(low, high, ((values == 0) | (values == 1)).all())
 
 
-def largest_entries(
-    matrix: sp.csr_array, priorities: Float[np.ndarray, "entries"], counts: Int[np.ndarray, "rows"]
-) -> sp.csr_array:
-    """Of each row's stored entries, the `counts` of highest priority, or all if it has fewer."""
-    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-    ranks = np.arange(matrix.nnz) - matrix.indptr[rows]
-    kept = np.lexsort((-priorities, rows))[ranks < counts[rows]]
-    return sp.csr_array((matrix.data[kept], (rows[kept], matrix.indices[kept])), matrix.shape)
+@jax.jit
+def feature_counts(graph: GraphArrays) -> tuple[Int[Array, "n"], Int[Array, "d"]]:
+    """How many non-zero features each node has, and how many nodes have each feature."""
+    present = graph.features.with_values(jnp.float32(graph.features.entries().values != 0))
+    return present.row_sums().astype(jnp.int32), present.T.row_sums().astype(jnp.int32)
+
+
+def fullest_row(graph: GraphArrays) -> tuple[Int[Array, ""], int]:
+    """The most features that a node has, and a static bound on that: itself, or d under a trace."""
+    count = feature_counts(graph)[0].max(initial=1)
+    return count, graph.num_features if is_traced() else int(count)
+
+
+def rarity_ranks(graph: GraphArrays) -> Int[Array, "d"]:
+    """Each column's rank by the number of nodes that use it, from 0. Ties go to the lower column."""
+    return feature_counts(graph)[1].argsort().argsort()
+
+
+def joint_neighbourhoods(graph: GraphArrays) -> Callable[..., tuple[Rows, Float[Array, "pairs"]]]:
+    """A function from pairs to Σ transform(x) over u, v and their neighbours, and the number of those."""
+    looped = as_csr(graph.adjacency.with_diagonal(1.0))
+
+    def sums(pairs: Array, transform: Callable[[Array], Array] = jnp.positive) -> tuple[Array, Array]:
+        def add(totals: tuple[Array, Array], around: Entries) -> tuple[Array, Array]:
+            pair, end = jnp.divmod(around.rows, 2)
+            repeated = (end == 1) & (values_at(looped, pairs[pair, 0], around.columns) > 0)
+            members = Entries(pair, around.columns, jnp.float32((around.values > 0) & ~repeated))
+            rows, sizes = totals
+            return add_product(rows, members, graph.features, transform), sizes.at[pair].add(members.values)
+
+        zeros = jnp.zeros((len(pairs), graph.num_features), jnp.float32)
+        return fold_rows(add, (zeros, zeros[:, 0]), looped, pairs.ravel())
+
+    return sums
+
+
+def uniform_rows(key: PRNGKeyArray, items: Int[Array, "rows"], width: int) -> Rows:
+    """Uniform numbers that depend on the key, the item and the column alone, however rows are tiled."""
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(bulk_key(key), items)
+    return jax.vmap(lambda key: jax.random.uniform(key, (width,), jnp.float32))(keys)
+
+
+def largest(priorities: Rows, counts: Int[Array, "#rows"], most: int) -> Bool[Array, "rows d"]:
+    """In each row the `counts` ≤ `most` entries of highest priority. One of −∞ is never taken."""
+    top, columns = jax.lax.top_k(priorities, most)
+    taken = (jnp.arange(most)[None] < jnp.reshape(counts, (-1, 1))) & (top > -jnp.inf)
+    return jnp.put_along_axis(jnp.zeros(priorities.shape, bool), columns, taken, 1, inplace=False)
+
+
+def new_rows(
+    graph: GraphArrays, make: Callable[[Array], PyTree], count: int, slots: int | None, each: int = 1
+) -> tuple[Rows | SparseMatrix, PyTree]:
+    """`stack_rows` for the features of new nodes, clipped to the graph's range and dense where that is best.
+
+    Args:
+      make: from some of the numbers below `count` to `each` rows for each, and to anything else.
+    """
+    (low, high, _), clean, width = FeatureRange.of(graph), graph.features, graph.num_features
+    while isinstance(clean, BlockMatrix):
+        clean = clean.blocks[0]
+    if isinstance(clean, DenseMatrix) or count * each * width <= max(_FEW_CELLS, 2 * (slots or 0)):
+        slots = None
+
+    def clipped(items: Array) -> tuple[Array, PyTree]:
+        rows, others = make(items)
+        return rows.reshape(len(items), each, width).clip(low, high), others
+
+    return stack_rows(clipped, (count, each, width), slots)

@@ -1,46 +1,66 @@
 """Which pairs to poison."""
 
-import numpy as np
-from jaxtyping import PRNGKeyArray
+from numbers import Integral
+
+import jax
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jgraphatk.attacks.backdoor.interface import Attacker
-from jgraphatk.graph import Graph
-from jgraphatk.graph.pairs import NO_PAIRS, Pairs
-from jgraphatk.sparse import top_pairs
+from jgraphatk.attacks.backdoor.pairs import Pairs, checked_pairs, indexable, lowest
+from jgraphatk.errors import InputError
+from jgraphatk.graph import GraphLike, to_arrays
+from jgraphatk.graph.pairs import NO_PAIRS
+from jgraphatk.models.decoders import DotDecoder
+from jgraphatk.sparse import Operator, top_pairs
 from jgraphatk.training import LinkPredictor
 
 
 def least_likely_pairs(
-    proxy: LinkPredictor, graph: Graph, count: int, candidates: Pairs | None = None
+    proxy: LinkPredictor, graph: GraphLike, count: int, candidates: Pairs | None = None
 ) -> Pairs:
-    """The `count` non-edges that the proxy scores lowest, lowest first (HGB, Eq. 8).
+    """Finds the non-edges that a proxy scores lowest (HGB, Eq. 8). It works under `jit` and `vmap`.
 
     Args:
+      proxy: a trained link predictor, such as `fit_proxy` returns.
+      graph: the graph on which it scores them.
+      count: how many. It fixes a shape, so it cannot be traced.
       candidates: the non-edges to choose from. None means every non-edge of the graph, searched exactly
         and in memory linear in n; the proxy's decoder must then be the inner product.
+
+    Returns:
+      The pairs, lowest score first. A plain call gives a NumPy array.
     """
-    if candidates is None:
-        return top_pairs(np.asarray(proxy.embed(graph)), count, graph.adjacency, lowest=True)
-    return candidates[np.argsort(proxy.score(graph, candidates), kind="stable")[:count]]
-
-
-def sparsest_pairs(graph: Graph, count: int, candidates: Pairs) -> Pairs:
-    """The `count` candidates with the least ‖x_u‖₁ + ‖x_v‖₁."""
-    return candidates[np.argsort(abs(graph.features).sum(1)[candidates].sum(1), kind="stable")[:count]]
+    arrays = to_arrays(graph)
+    if not isinstance(count, Integral) or count < 0:
+        raise InputError(f"`count` must be a whole number from 0 up, not {count!r}")
+    if candidates is not None:
+        candidates = checked_pairs(candidates, arrays)
+        return lowest(candidates, proxy.score(arrays, candidates), count)
+    if not isinstance(proxy.model.decoder, DotDecoder) or arrays.sides is not None:
+        raise InputError(
+            "the search of all pairs needs an inner-product decoder and a graph that is not bipartite; "
+            "give `candidates`"
+        )
+    return indexable(top_pairs(proxy.embed(arrays), count, arrays.adjacency, lowest=True))
 
 
 def select_pairs(key: PRNGKeyArray, attacker: Attacker, selection: str, candidates: str = "sampled") -> Pairs:
     """The attacker's `num_pairs` pairs.
 
     Args:
-      selection: "confidence" (the proxy's least likely), "random" or "sparsest".
+      selection: "confidence" (the proxy's least likely), "random" or "sparsest" (least ‖x_u‖₁ + ‖x_v‖₁).
       candidates: for "confidence", "sampled" means the training non-edges and "all" every non-edge.
     """
-    graph, count = attacker.graph, attacker.num_pairs
-    pool = {"sampled": attacker.candidates, "all": None}[candidates]
-    select = {
-        "confidence": lambda: least_likely_pairs(attacker.proxy(), graph, count, pool),
-        "random": lambda: attacker.random_pairs(key),
-        "sparsest": lambda: sparsest_pairs(graph, count, attacker.candidates),
-    }[selection]
-    return select() if count else NO_PAIRS
+    graph, count, pool = attacker.graph, attacker.num_pairs, attacker.candidates
+    if not count:
+        return NO_PAIRS
+    if selection == "confidence":
+        return least_likely_pairs(attacker.proxy(), graph, count, None if candidates == "all" else pool)
+    if selection == "sparsest":
+        return lowest(pool, _feature_mass(to_arrays(graph).features, pool), count)
+    return attacker.random_pairs(key)
+
+
+@jax.jit
+def _feature_mass(features: Operator, pairs: Array) -> Float[Array, "pairs"]:
+    return features.with_values(abs(features.entries().values)).row_sums()[pairs].sum(1)

@@ -2,15 +2,16 @@
 
 import math
 
-import numpy as np
-from jaxtyping import PRNGKeyArray
+import jax
+import jax.numpy as jnp
+from jax.tree_util import Partial
+from jaxtyping import Array, PRNGKeyArray
 
-from jgraphatk.attacks.backdoor.bridges import refuse_bipartite
-from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor
-from jgraphatk.attacks.backdoor.rows import feature_rows, rarest_columns, within_range
+from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, check_settings
+from jgraphatk.attacks.backdoor.rows import FeatureRange, Rows, rarity_ranks
 from jgraphatk.attacks.backdoor.selection import select_pairs
-from jgraphatk.graph import Graph, Injection
-from jgraphatk.graph.pairs import Pairs
+from jgraphatk.attacks.backdoor.triggers import refuse_bipartite, shared_nodes
+from jgraphatk.graph import GraphArrays, to_arrays
 from jgraphatk.settings.backdoor import BACKDOORS
 
 _DEFAULTS = BACKDOORS["single_node"].defaults
@@ -27,18 +28,21 @@ def single_node_backdoor(
     """Joins both ends of every pair to one node with the graph's greatest value in its rarest columns.
 
     Args:
+      key: decides any random pairs.
+      attacker: what `make_attacker` returns.
       trigger_features: how many features the node has; None means ⌈0.01 d⌉.
+      selection: "random", "confidence" or "sparsest".
+
+    Returns:
+      The poison, and a trigger whose one node all pairs share.
     """
-    refuse_bipartite(attacker.graph)
-    count = trigger_features or math.ceil(_FEATURE_SHARE * attacker.graph.num_features)
-    columns = rarest_columns(attacker.graph, count)
-    features = feature_rows(attacker.graph, columns, np.full(columns.shape, attacker.graph.feature_range[1]))
-
-    def trigger(key: PRNGKeyArray, graph: Graph, pairs: Pairs) -> Injection:
-        ends = np.unique(pairs)
-        return Injection(
-            within_range(graph, features), np.stack([ends, np.full_like(ends, graph.num_nodes)], 1)
-        )
-
+    check_settings(trigger_features=trigger_features, selection=selection)
+    refuse_bipartite(graph := to_arrays(attacker.graph))
+    features = _rarest_row(graph, trigger_features or math.ceil(_FEATURE_SHARE * graph.num_features))
     pairs = select_pairs(key, attacker, selection)
-    return Backdoor.planted(key, attacker.graph, pairs, trigger, shares_nodes=True)
+    return Backdoor.planted(key, graph, pairs, Partial(shared_nodes, features=features), shares_nodes=True)
+
+
+@jax.jit
+def _rarest_row(graph: GraphArrays, count: Array) -> Rows:
+    return jnp.where(rarity_ranks(graph) < count, FeatureRange.of(graph).high, 0)[None]

@@ -1,0 +1,111 @@
+"""The models that an attacker trains for itself."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, PRNGKeyArray
+
+from jgraphatk import models
+from jgraphatk.graph import GraphArrays, GraphLike, LinkSplit, to_arrays
+from jgraphatk.graph.attaching import delete_edges
+from jgraphatk.graph.pairs import NO_PAIRS
+from jgraphatk.keys import bulk_key, stream
+from jgraphatk.settings import LINK_SCHEDULE, Schedule
+from jgraphatk.sparse import Operator
+from jgraphatk.sparse.building import values_at
+from jgraphatk.sparse.products import as_csr
+from jgraphatk.tracing import is_traced
+from jgraphatk.training import LinkPredictor, Trainer, fit, fit_links, link_data
+from jgraphatk.training.loop import Fit
+from jgraphatk.training.negatives import across_sides
+from jgraphatk.training.trainer import State
+
+_VALIDATION = 5 / 85  # Of the training edges: as many as the victim validates on.
+_DRAWS_PER_NON_EDGE = 4
+
+
+class Proxy(struct.PyTreeNode):
+    """A GAE that is trained when it is first called for.
+
+    Attributes:
+      num_edges: about how many edges the graph has. It sets the number of negatives per epoch.
+      num_validation: how many pairs of each kind to validate on. The victim's shares its compilation.
+    """
+
+    key: PRNGKeyArray
+    graph: GraphLike
+    schedule: Schedule = struct.field(pytree_node=False)
+    num_edges: int = struct.field(pytree_node=False)
+    num_validation: int = struct.field(pytree_node=False, default=0)
+
+    def __call__(self) -> LinkPredictor:
+        # What a trace has made must not outlive it.
+        return self._fit() if is_traced() and "_trained" not in vars(self) else self._trained
+
+    @functools.cached_property
+    def _trained(self) -> LinkPredictor:
+        return self._fit()
+
+    def _fit(self) -> LinkPredictor:
+        graph = to_arrays(self.graph, devices=self.schedule.devices).unlabelled()
+        size = self.num_validation or max(1, int(_VALIDATION * self.num_edges))
+        adjacency, val_edges, val_negatives = hold_out(self.key, graph, size)
+        # Training reads only the number of the training negatives.
+        negatives = jax.ShapeDtypeStruct((self.num_edges, 2), jnp.int32)
+        split = LinkSplit(
+            graph.replace(adjacency=adjacency), negatives, val_edges, val_negatives, *[NO_PAIRS] * 3
+        )
+        return fit_links(self.key, models.gae(), split, self.schedule)
+
+
+def fit_proxy(key: PRNGKeyArray, train_graph: GraphLike, schedule: Schedule = LINK_SCHEDULE) -> LinkPredictor:
+    """Trains the attacker's own GAE on the training graph alone. It works under `jit` and `vmap`.
+
+    Args:
+      key: decides the first weights, the negatives, and the 5/85 of the edges that are held out to stop on.
+      train_graph: all that the attacker knows of the graph.
+      schedule: how long to train, and Adam's step size.
+
+    Returns:
+      The trained link predictor.
+    """
+    adjacency = to_arrays(train_graph, devices=schedule.devices).adjacency
+    slots = len(jax.eval_shape(lambda matrix: matrix.entries().values, adjacency))
+    return Proxy(key, train_graph, schedule, (slots - adjacency.shape[0]) // 2)()
+
+
+@functools.partial(jax.jit, static_argnames="size")
+def hold_out(key: PRNGKeyArray, graph: GraphArrays, size: int) -> tuple[Operator, Array, Array]:
+    """The adjacency without some random edges, those edges, and as many random non-edges.
+
+    Both lists have `size` rows. Where fewer pairs are drawn, they are repeated.
+    """
+    edge_key, pair_key, side_key = jax.random.split(bulk_key(stream(key, "validation")), 3)
+    rows, columns, values = graph.adjacency.entries()
+    is_edge, places, n = (rows < columns) & (values > 0), jnp.arange(size), graph.num_nodes
+    count = (_VALIDATION * is_edge.sum()).astype(int).clip(1, size)
+    priorities = jnp.where(is_edge, jax.random.uniform(edge_key, is_edge.shape), -1)
+    edges = jnp.stack([rows, columns], 1)[jax.lax.top_k(priorities, size)[1][places % count]]
+
+    pairs = jax.random.randint(pair_key, (_DRAWS_PER_NON_EDGE * size + 64, 2), 0, n, jnp.int32)
+    if graph.sides is not None:
+        pairs = jnp.take_along_axis(jnp.stack(across_sides(side_key, graph.sides), 1), pairs, 0)
+    is_free = (pairs[:, 0] != pairs[:, 1]) & (values_at(as_csr(graph.adjacency), *pairs.T) == 0)
+    non_edges = pairs[jax.lax.top_k(jnp.float32(is_free), size)[1][places % is_free.sum().clip(1)]]
+    return delete_edges(graph, edges, jnp.float32(places < count)).adjacency, edges, non_edges
+
+
+def fit_epochs(
+    key: PRNGKeyArray,
+    trainer: Trainer,
+    split: LinkSplit,
+    schedule: Schedule,
+    epochs: int,
+    state: State | None,
+) -> Fit:
+    """Trains on from `state` for that many epochs, or for the schedule's `max_epochs` if that is less."""
+    schedule = dataclasses.replace(schedule, max_epochs=min(epochs, schedule.max_epochs), patience=0)
+    return fit(key, trainer, link_data(split), schedule, state)
