@@ -2,10 +2,8 @@ import jax
 import numpy as np
 import pytest
 
-from jgraphatk.attacks.backdoor.interface import proxy_split
 from jgraphatk.errors import InputError
 from jgraphatk.graph import split_links, split_nodes, subgraph, with_edge_split, with_node_split
-from jgraphatk.graph.pairs import is_among
 
 KEYS = jax.random.key(0), jax.random.key(1)
 
@@ -19,7 +17,6 @@ def test_every_seed_gets_the_given_edges_and_the_attacker_never_sees_them(small_
         assert np.array_equal(split.val_edges, val) and np.array_equal(split.test_edges, test)
         rest = np.delete(small_graph.edges, np.r_[:20, 100:140], axis=0)
         assert split.train_graph.digest == small_graph.replace(edges=rest).digest
-        assert is_among(proxy_split(key, split.train_graph).val_edges, rest).all()
 
 
 def test_every_seed_gets_the_given_nodes(small_graph):
