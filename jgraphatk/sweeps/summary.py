@@ -106,12 +106,11 @@ def _was_edited(configs: pd.DataFrame, origin: str) -> bool:
     """Whether one source has two hashes. Two data sets or two users' modules differ by name already."""
     methods = [name for name, known in task_of(configs).config.settings().items() if known.methods]
     hashes: dict[str, set[str]] = {}
-    for row in (
-        configs.reindex(columns=["dataset", origin, *methods]).astype(object).fillna("").to_dict("records")
-    ):
-        names = " ".join(row[name] for name in methods if ":" in row[name])
+    rows = configs.reindex(columns=["dataset", origin, *methods]).astype(object).fillna("")
+    for row in rows.to_dict("records"):
         # What a script or a notebook defines is hashed on its own, and not with its module.
-        modules = [names if top == "__main__" else top for top in re.findall(r"(\w+)[\w.]*:", names)]
+        own = [link for name in methods for link in row[name].split("+") if ":" in link]
+        modules = [link if link.startswith("__main__:") else re.split("[.:]", link)[0] for link in own]
         for source in {"files_hash": [row["dataset"]], "code_hash": modules}.get(origin, ["jgraphatk"]):
             hashes.setdefault(source, set()).add(row[origin])
     return any(len(found) > 1 for found in hashes.values())

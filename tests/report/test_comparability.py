@@ -57,7 +57,7 @@ def test_only_the_rows_at_chance_are_marked(add, tmp_path):
         assert marks == {("gcn", False), ("sgc", True)}
 
 
-@pytest.mark.parametrize("origin", ["files_hash", "code_hash", "version"])
+@pytest.mark.parametrize("origin", ["files_hash", "code_hash", "version", "source_hash"])
 def test_other_data_code_or_version_is_labelled_whatever_else_differs(add, tmp_path, origin):
     add(tmp_path, InjectConfig(model="my:Net"), origin={origin: "before"})
     add(tmp_path, InjectConfig(model="my:Net", defense="prune"), origin={origin: "after"})
@@ -67,6 +67,13 @@ def test_other_data_code_or_version_is_labelled_whatever_else_differs(add, tmp_p
     assert all(word in text for word in ("before", "after") for text in (printed, tables))
     assert dict(defended.facts)["Defence"].startswith("Add none to --defense")
     assert not list(tmp_path.glob("report/*against*"))
+
+
+@pytest.mark.parametrize("module", ["__main__", "my.models"])
+def test_a_model_that_may_have_been_edited_is_labelled_beside_an_own_attack(add, tmp_path, module):
+    add(tmp_path, InjectConfig(model=f"{module}:Net"), origin={"code_hash": "before"})
+    add(tmp_path, InjectConfig(model=f"{module}:Net", attack="__main__:f"), origin={"code_hash": "after"})
+    assert all(word in format_results(read_results(tmp_path)) for word in ("before", "after"))
 
 
 def test_different_graphs_and_modules_need_no_hash(add, tmp_path):
@@ -81,13 +88,13 @@ def test_different_graphs_and_modules_need_no_hash(add, tmp_path):
     assert "hash" not in format_results(read_results(tmp_path))
 
 
-@pytest.mark.parametrize("defense", ["mine:defend"])
-def test_a_users_own_defence_gets_its_paired_difference(add, tmp_path, defense):
+@pytest.mark.parametrize("defense", ["mine:defend", "prune+mine:defend", "prune+screen"])
+def test_an_own_or_chained_defence_gets_its_paired_difference(add, tmp_path, defense):
     add(tmp_path, InjectConfig(), accuracy_attacked=[0.7, 0.6, 0.7])
     add(
         tmp_path,
         InjectConfig(defense=defense),
-        origin={"code_hash": "1"},
+        origin={"code_hash": "1" if "mine" in defense else ""},
         accuracy_attacked=[0.75, 0.66, 0.77],
     )
     (_, found), _, tables = told(tmp_path)
