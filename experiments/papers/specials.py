@@ -43,7 +43,7 @@ def false_alarms(datasets: Sequence[str], scope: Scope) -> str:
 
     def shares(name: str) -> list[str]:
         graph = data.load(name)
-        flagged = suspicion(graph) > DEFENSES["screen"].defaults["screen_threshold"]
+        flagged = jax.device_get(suspicion(graph)) > DEFENSES["screen"].defaults["screen_threshold"]
         return [name, f"{100 * flagged.mean():.2f}", f"{100 * flagged[graph.edges].any(1).mean():.2f}"]
 
     return pipe_table(["dataset", "nodes", "edges"], map(shares, dict.fromkeys(map(scope.dataset, datasets))))
@@ -56,7 +56,8 @@ def bridge_embeddings(dataset: str, stem: str, scope: Scope) -> str:
     poison = backdoor.homophily_backdoor(attack_key, backdoor.make_attacker(proxy_key, split)).poison
     poisoned = poison_links(split, poison)
     embeddings = sp.csr_array(fit_links(victim_key, models.gae(), poisoned).embed(poisoned.train_graph))
-    arrays = observe(split.train_graph, poisoned.train_graph.replace(features=embeddings))
+    real, fake = embeddings[: -poison.num_nodes], embeddings[-poison.num_nodes :]
+    arrays = observe(split.train_graph.replace(features=real), poison.replace(features=fake))
     title = f"Embeddings of a backdoored GAE, {scope.dataset(dataset)}"
     with matplotlib.style.context(STYLE, after_reset=True):
         return picture(plot(stem, title, "", [Sample(title, arrays)], draw_tsne, (5, 4.2)), scope.out / stem)

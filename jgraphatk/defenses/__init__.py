@@ -2,9 +2,14 @@
 
 from jgraphatk.defenses.defense import Defense, chain
 from jgraphatk.defenses.detectors import suspicion
+from jgraphatk.defenses.noise import noise
 from jgraphatk.defenses.pipeline import Pipeline, fit_pipeline
 from jgraphatk.defenses.pruning import jaccard, prune
 from jgraphatk.defenses.purifier import Purifier, reweighted
+from jgraphatk.defenses.purify import purify
+from jgraphatk.defenses.rdlf import rdlf
+from jgraphatk.defenses.robust import robust
+from jgraphatk.defenses.screen import screen
 from jgraphatk.defenses.suspects import rank_suspects
 
 __all__ = [
@@ -14,8 +19,13 @@ __all__ = [
     "chain",
     "fit_pipeline",
     "jaccard",
+    "noise",
     "prune",
+    "purify",
     "rank_suspects",
+    "rdlf",
     "reweighted",
+    "robust",
+    "screen",
     "suspicion",
 ]

@@ -1,64 +1,131 @@
 """Feature noise, the second defence against which HGB was tested (its section 5.8)."""
 
 import functools
+import math
 
-import numpy as np
-import scipy.sparse as sp
-from jaxtyping import PRNGKeyArray
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jgraphatk.defenses.defense import Defense
-from jgraphatk.defenses.similarity import quotient, row_lengths
+from jgraphatk.defenses.purifier import Purifier
+from jgraphatk.defenses.similarity import is_binary, map_values, quotient, root, row_lengths
 from jgraphatk.errors import SettingError
-from jgraphatk.graph import Graph
-from jgraphatk.keys import host_rng
-from jgraphatk.settings.defenses import DEFENSES
+from jgraphatk.graph import GraphArrays
+from jgraphatk.keys import bulk_key
+from jgraphatk.settings.defenses import DEFENSES, check_settings
+from jgraphatk.sparse import BlockMatrix, DenseMatrix, Entries, Operator
+from jgraphatk.sparse.blocks import leaves
+from jgraphatk.sparse.building import from_sorted
+from jgraphatk.tracing import is_traced
 
 MAX_NOISY_ENTRIES = 100_000_000
 
-_GAPS_AT_ONCE = 2**16
+_DEVIATIONS = 5  # A row has room for this many standard deviations above its expected number of changes.
 
 
-def perturb_features(key: PRNGKeyArray, graph: Graph, rate: float) -> Graph:
-    """Perturbs each entry of X, zero or not, with probability `rate`.
+class PerturbFeatures(Purifier):
+    """Perturbs each entry of X, zero or not, with probability `rate`; see `noise`.
 
-    A binary entry is flipped. A continuous one gains N(0, σ²), where σ is the root mean square of its
-    node's non-zero values. Draws go row by row, so appending nodes leaves the others' noise as it is.
+    A row's draws depend on the key and its node's id alone, so new nodes change no other row's.
     """
-    features = graph.features
-    if (expected := rate * graph.num_nodes * graph.num_features) > MAX_NOISY_ENTRIES:
-        raise SettingError(
-            f"--defense=noise would perturb {expected:,.0f} feature entries and can hold "
-            f"{MAX_NOISY_ENTRIES:,}; lower --defense_rate"
-        )
-    if rate == 0:
-        return graph
-    place_rng, value_rng = host_rng(key).spawn(2)
-    chosen = _bernoulli_matrix(place_rng, features.shape, rate)
-    if graph.has_binary_features:
-        noisy = chosen - features
-        np.abs(noisy.data, out=noisy.data)
-        return graph.replace(features=noisy)
-    scales = quotient(row_lengths(features), np.sqrt(graph.feature_counts))
-    chosen.data = value_rng.standard_normal(chosen.nnz, np.float32)
-    chosen.data *= np.repeat(scales.astype(np.float32), np.diff(chosen.indptr))
-    return graph.replace(features=features + chosen)
+
+    rate: float = struct.field(pytree_node=False)
+
+    def purify(self, key: PRNGKeyArray, graph: GraphArrays) -> GraphArrays:
+        graph.require_features("the defence noise")
+        if (expected := self.rate * graph.num_nodes * graph.num_features) > MAX_NOISY_ENTRIES:
+            raise SettingError(
+                f"`defense` noise would perturb {expected:,.0f} feature entries and can hold "
+                f"{MAX_NOISY_ENTRIES:,}; lower `defense_rate`"
+            )
+        if self.rate == 0:
+            return graph
+        (clean, _, _), *appended = leaves(graph.features)
+        perturbed = functools.partial(_perturbed, key, is_binary(clean), self.rate)
+        # Every batch of triggers brings the same clean rows and key, so a plain call keeps their noise.
+        kept = {} if is_traced() else vars(self).setdefault("kept", {})
+        if kept.get("clean") is not clean or kept["key"] != key:
+            kept.clear()
+            kept |= {"clean": clean, "key": key, "noisy": perturbed(clean, 0)}
+        blocks = kept["noisy"], *(perturbed(block, rows.start) for block, rows, _ in appended)
+        corners = (0, 0), *((rows.start, 0) for _, rows, _ in appended)
+        return graph.replace(features=BlockMatrix(blocks, corners) if appended else blocks[0])
 
 
 def noise(*, defense_rate: float = DEFENSES["noise"].defaults["defense_rate"]) -> Defense:
-    """Perturbs a share of all feature entries at inference. Training is unchanged."""
-    return Defense(inference=functools.partial(perturb_features, rate=defense_rate))
+    """Perturbs a share of all feature entries (HGB, section 5.8).
+
+    A binary entry is flipped. A continuous one gains N(0, σ²), where σ is the root mean square of its node's
+    non-zero values.
+
+    Args:
+      defense_rate: the probability with which each entry, zero or not, is perturbed.
+
+    Returns:
+      A defence that acts at inference, and is differentiable in the features.
+    """
+    check_settings(defense_rate=defense_rate)
+    return Defense(inference=PerturbFeatures(defense_rate))
 
 
-def _bernoulli_matrix(rng: np.random.Generator, shape: tuple[int, int], rate: float) -> sp.csr_array:
-    """Independent 0/1 entries. Drawing the gaps between the ones takes time for those alone."""
-    size = int(shape[0]) * int(shape[1])
-    counts, columns, last = np.zeros(shape[0] + 1, np.int32), [], -1
-    while last < size:
-        # At a tiny rate one gap can pass the whole matrix, and their sum would overflow.
-        places = last + np.cumsum(rng.geometric(rate, _GAPS_AT_ONCE).clip(max=size + 1))
-        last = places[-1]
-        rows, within = np.divmod(places[places < size], shape[1])
-        np.add.at(counts, rows + 1, np.int32(1))
-        columns.append(within.astype(np.int32))
-    indices = np.concatenate(columns)
-    return sp.csr_array((np.ones(len(indices), np.float32), indices, counts.cumsum(dtype=np.int32)), shape)
+@functools.partial(jax.jit, static_argnames="rate")
+def _perturbed(
+    key: PRNGKeyArray, binary: Bool[Array, ""], rate: float, block: Operator, first: int
+) -> Operator:
+    height, width = block.shape
+    room = min(width, math.ceil(rate * width + _DEVIATIONS * (math.sqrt(rate * width) + 1)))
+    keys = jax.vmap(lambda row: jax.random.split(jax.random.fold_in(bulk_key(key), row)))(
+        first + jnp.arange(height)
+    )
+    # Drawing the gaps between the chosen columns takes time for those alone.
+    gaps = jnp.log(jax.vmap(lambda key: jax.random.uniform(key, (room,)))(keys[:, 0])) / math.log1p(-rate)
+    columns = ((1 + gaps.clip(max=width).astype(jnp.int32)).cumsum(1) - 1).clip(max=width)
+
+    def gaussian() -> Array:
+        scales = quotient(
+            row_lengths(block), root(map_values(lambda x: jnp.float32(x != 0), block).row_sums())
+        )
+        return scales[:, None] * jax.vmap(lambda key: jax.random.normal(key, (room,), jnp.float32))(
+            keys[:, 1]
+        )
+
+    changes = jax.lax.cond(binary, lambda: jnp.ones(columns.shape, jnp.float32), gaussian)
+    return _changed(block, columns, changes, slope=1 - 2 * jnp.float32(binary))
+
+
+def _changed(
+    block: Operator, places: Int[Array, "n k"], changes: Float[Array, "n k"], slope: Array
+) -> Operator:
+    """slope × x + change at each row's ascending places. Those past the last column are void.
+
+    The two lists of entries are merged without a sort. A place that both have is stored twice, the second
+    time as a zero.
+    """
+    (height, width), room = block.shape, places.shape[1]
+    if isinstance(block, DenseMatrix):
+        cells = jnp.arange(height)[:, None], places
+        return DenseMatrix(
+            block.array.at[cells].multiply(slope, mode="drop").at[cells].add(changes, mode="drop")
+        )
+    (rows, columns, values), used = block.entries(), block.pattern.used
+    places, changes, size = places.ravel(), changes.ravel(), places.size + len(rows)
+
+    def halve(step: Array, before: Array) -> Array:
+        ahead = before + (1 << room.bit_length() - 1 - step)
+        return jnp.where((ahead <= room) & (places[rows * room + ahead - 1] < columns), ahead, before)
+
+    before = jax.lax.fori_loop(0, room.bit_length(), halve, jnp.zeros_like(rows))
+    next_place = rows * room + before
+    is_hit = used & (before < room) & (places[next_place] == columns)
+    slots = jnp.where(used, next_place + used.cumsum() - 1, size)
+    source = (1 - jnp.zeros(size, jnp.int32).at[slots].set(1, mode="drop")).cumsum() - 1
+    new = Entries(
+        source // room, places[source].clip(max=width - 1), changes[source] * (places[source] < width)
+    )
+    old = Entries(rows, columns, jnp.where(is_hit, slope * values + changes[next_place], values))
+    rows, columns, values = (part.at[slots].set(own, mode="drop") for part, own in zip(new, old, strict=True))
+    return from_sorted(
+        Entries(rows, columns, values.at[jnp.where(is_hit, slots + 1, size)].set(0, mode="drop")), block.shape
+    )

@@ -1,40 +1,70 @@
 """Cosine purification, the first defence against which HGB was tested (its section 5.8)."""
 
-import functools
-
-import numpy as np
+import jax
+import jax.numpy as jnp
+from flax import struct
 from jaxtyping import PRNGKeyArray
 
-from jgraphatk import sparse
 from jgraphatk.defenses.defense import Defense
-from jgraphatk.defenses.edges import edge_lots
-from jgraphatk.defenses.similarity import edge_cosines, unit_rows
+from jgraphatk.defenses.purifier import Purifier, reweighted
+from jgraphatk.defenses.ranks import LAST, cutoff, edge_draws
+from jgraphatk.defenses.similarity import quotient, rescaled, row_lengths
 from jgraphatk.errors import SettingError
-from jgraphatk.graph import Graph
-from jgraphatk.graph.pairs import unique_pairs
-from jgraphatk.settings.defenses import DEFENSES
+from jgraphatk.graph import GraphArrays
+from jgraphatk.graph.attaching import flip_edges
+from jgraphatk.models.similarity import SMOOTHING
+from jgraphatk.models.straight_through import straight_through
+from jgraphatk.settings.defenses import DEFENSES, check_settings
+from jgraphatk.sparse import EdgeList, top_pairs
+from jgraphatk.sparse.row_dots import row_dots
 
 MAX_NODES = 250_000  # The exact search scores every pair.
 
 
-def rewire_by_cosine(key: PRNGKeyArray, graph: Graph, rate: float) -> Graph:
-    """Swaps the round(rate · e) least similar edges for as many of the most similar non-edges.
+class RewireByCosine(Purifier):
+    """Swaps the round(rate · e) least similar edges for as many of the most similar non-edges."""
 
-    Many edges usually share the cosine 0, so the key breaks ties among them.
-    """
-    if graph.sides is not None:
-        raise SettingError("--defense=purify would link nodes on one side of a bipartite graph; use prune")
-    if graph.num_nodes > MAX_NODES:
-        raise SettingError(
-            f"--defense=purify compares all pairs and takes at most {MAX_NODES:,} nodes, "
-            f"not {graph.num_nodes:,}; use prune"
+    rate: float = struct.field(pytree_node=False)
+
+    @jax.jit
+    def purify(self, key: PRNGKeyArray, graph: GraphArrays) -> GraphArrays:
+        graph.require_features("the defence purify")
+        if graph.sides is not None:
+            raise SettingError(
+                "`defense` purify would link nodes on one side of a bipartite graph; use prune"
+            )
+        if (n := graph.num_nodes) > MAX_NODES:
+            raise SettingError(
+                f"`defense` purify compares all pairs and takes at most {MAX_NODES:,} nodes, "
+                f"not {n:,}; use prune"
+            )
+        features, (rows, columns, weights) = rescaled(graph.features), graph.adjacency.entries()
+        owners, _, values = features.entries()
+        units = features.with_values(values * quotient(1, row_lengths(features))[owners])
+        # With their ends in order, an edge's two entries round alike.
+        cosines = row_dots(
+            EdgeList(jnp.minimum(rows, columns), jnp.maximum(rows, columns), weights, (n, n)), units
         )
-    count = round(rate * len(graph.edges))
-    kept = np.lexsort((edge_lots(key, graph), edge_cosines(graph)))[count:]
-    added = sparse.top_pairs(unit_rows(graph.features), count, graph.adjacency)
-    return graph.replace(edges=unique_pairs(np.concatenate([graph.edges[kept], added])))
+        keys = jax.lax.stop_gradient(cosines + 2).astype(jnp.float32).view(jnp.uint32)
+        least, count = cutoff(graph, keys, self.rate)
+        # Many edges usually share the cosine 0, so the key breaks ties among them.
+        keys = jnp.where(keys == least, 1 + edge_draws(key, graph) // 2, jnp.where(keys < least, 0, LAST))
+        margins = (cosines + 2 - least.view(jnp.float32)) / SMOOTHING
+        kept = straight_through(keys >= cutoff(graph, keys, self.rate)[0], jax.nn.sigmoid(margins))
+        most = min(round(self.rate * len(weights) / 2), n * (n - 1) // 2)
+        added = top_pairs(units, most, graph.adjacency)
+        return flip_edges(reweighted(graph, kept), added, jnp.float32(jnp.arange(most) < count))
 
 
 def purify(*, defense_rate: float = DEFENSES["purify"].defaults["defense_rate"]) -> Defense:
-    """Rewires a share of the training graph's edges towards similar features. Inference is unchanged."""
-    return Defense(training=functools.partial(rewire_by_cosine, rate=defense_rate))
+    """Rewires the training graph towards similar features (HGB, section 5.8).
+
+    Args:
+      defense_rate: this share of the edges, those of the lowest cosine, make way for the non-edges of the
+        highest.
+
+    Returns:
+      A defence that acts before training. The deletions have a straight-through gradient to the features.
+    """
+    check_settings(defense_rate=defense_rate)
+    return Defense(training=RewireByCosine(defense_rate))

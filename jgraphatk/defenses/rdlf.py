@@ -1,32 +1,39 @@
 """RDLF, randomly dropped link fusion: the defence against which IMGIA was tested."""
 
-import functools
-
-import numpy as np
+import jax
 from jaxtyping import PRNGKeyArray
 
 from jgraphatk.defenses.defense import Defense
-from jgraphatk.defenses.edges import edge_lots
-from jgraphatk.graph import Graph
-from jgraphatk.settings.defenses import DEFENSES
+from jgraphatk.defenses.purifier import Purifier, reweighted
+from jgraphatk.defenses.ranks import cutoff, edge_draws
+from jgraphatk.graph import GraphArrays
+from jgraphatk.settings.defenses import DEFENSES, check_settings
 
 _DEFAULTS = DEFENSES["rdlf"].defaults
 
 
-def drop_random_edges(key: PRNGKeyArray, graph: Graph, rate: float) -> Graph:
-    """The graph without round(rate · e) random edges."""
-    kept = np.argsort(edge_lots(key, graph))[round(rate * len(graph.edges)) :]
-    return graph.replace(edges=graph.edges[np.sort(kept)])
+class DropRandomEdges(Purifier):
+    """Deletes round(rate · e) random edges."""
+
+    rate: float
+
+    @jax.jit
+    def purify(self, key: PRNGKeyArray, graph: GraphArrays) -> GraphArrays:
+        draws = edge_draws(key, graph)
+        return reweighted(graph, draws >= cutoff(graph, draws, self.rate)[0])
 
 
 def rdlf(
     *, defense_rate: float = _DEFAULTS["defense_rate"], ensemble_size: int = _DEFAULTS["ensemble_size"]
 ) -> Defense:
-    """Trains several models, each on the graph less some random edges, and fuses their outputs.
+    """Trains several models, each on the graph less some random edges, and averages their logits.
 
     Args:
       defense_rate: the share of the edges that each model loses.
       ensemble_size: the number of models.
+
+    Returns:
+      A defence that acts before training and, with new draws, at inference.
     """
-    purifier = functools.partial(drop_random_edges, rate=defense_rate)
-    return Defense(training=purifier, inference=purifier, members=ensemble_size)
+    check_settings(defense_rate=defense_rate, ensemble_size=ensemble_size)
+    return Defense(DropRandomEdges(defense_rate), DropRandomEdges(defense_rate), members=ensemble_size)

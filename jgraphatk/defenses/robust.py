@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, Int
 from jgraphatk.defenses.defense import Defense
 from jgraphatk.defenses.purifier import reweighted
 from jgraphatk.graph import GraphArrays
-from jgraphatk.settings.defenses import LINK_DEFENSES
+from jgraphatk.settings.defenses import LINK_DEFENSES, check_settings
 from jgraphatk.training import LinkPredictor
 
 
@@ -30,5 +30,13 @@ def lowest_scores(
 
 
 def robust(*, neighbor_groups: int = LINK_DEFENSES["robust"].defaults["neighbor_groups"]) -> Defense:
-    """Scores links with `lowest_scores`. The graph and the training are unchanged."""
+    """Gives each pair its lowest logit over leaving groups of nodes out, which no single new node can raise.
+
+    Args:
+      neighbor_groups: how many groups there are. Each costs a forward pass.
+
+    Returns:
+      A defence for link predictors. The graph and the training are unchanged.
+    """
+    check_settings(neighbor_groups=neighbor_groups)
     return Defense(score_links=jax.tree_util.Partial(lowest_scores, groups=neighbor_groups))

@@ -1,23 +1,42 @@
 """Screening: cutting off the nodes that the default detector flags. Ours."""
 
-import functools
-
-from jaxtyping import PRNGKeyArray
+import jax
+from jaxtyping import Array, PRNGKeyArray
 
 from jgraphatk.defenses.defense import Defense
 from jgraphatk.defenses.detectors import suspicion
-from jgraphatk.defenses.edges import keep_edges
-from jgraphatk.graph import Graph
-from jgraphatk.settings.defenses import DEFENSES
+from jgraphatk.defenses.purifier import Purifier, reweighted
+from jgraphatk.graph import GraphArrays
+from jgraphatk.models.straight_through import straight_through
+from jgraphatk.settings.defenses import DEFENSES, check_settings
 
 
-def cut_off_suspects(key: PRNGKeyArray, graph: Graph, threshold: float) -> Graph:
-    """The graph without the edges of the nodes whose `suspicion` is above the threshold."""
-    flagged = suspicion(graph) > threshold
-    return keep_edges(graph, ~flagged[graph.edges].any(1), "raise --screen_threshold")
+class CutOffSuspects(Purifier):
+    """Deletes the edges of the nodes whose `suspicion` is above the threshold."""
+
+    threshold: float
+
+    cure = "raise `screen_threshold`"
+
+    def purify(self, key: PRNGKeyArray, graph: GraphArrays) -> GraphArrays:
+        return self._cut_off(graph, suspicion(graph))  # Apart, to share the detectors' compilation.
+
+    @jax.jit
+    def _cut_off(self, graph: GraphArrays, scores: Array) -> GraphArrays:
+        # A score has no bound, so its stand-in needs a tail that still has a slope far from the threshold.
+        kept = straight_through(scores <= self.threshold, jax.nn.soft_sign(self.threshold - scores) / 2)
+        rows, columns, _ = graph.adjacency.entries()
+        return reweighted(graph, kept[rows] * kept[columns])
 
 
 def screen(*, screen_threshold: float = DEFENSES["screen"].defaults["screen_threshold"]) -> Defense:
-    """Cuts off the flagged nodes, before training and again at inference."""
-    purifier = functools.partial(cut_off_suspects, threshold=screen_threshold)
-    return Defense(training=purifier, inference=purifier)
+    """Cuts off the nodes that the default detector flags. A graph without features is judged by its edges.
+
+    Args:
+      screen_threshold: a node whose `suspicion` is higher loses all its edges.
+
+    Returns:
+      A defence that acts before training and at inference, with a straight-through gradient to the scores.
+    """
+    check_settings(screen_threshold=screen_threshold)
+    return Defense(training=CutOffSuspects(screen_threshold), inference=CutOffSuspects(screen_threshold))

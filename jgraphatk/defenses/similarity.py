@@ -1,49 +1,49 @@
-"""Arithmetic on sparse feature rows: their lengths, their rarity, and how alike linked nodes are."""
+"""Arithmetic on feature rows, with finite gradients at zero."""
 
-import numpy as np
-import scipy.sparse as sp
-from jaxtyping import Float
+from collections.abc import Callable
 
-from jgraphatk.graph import Graph
-from jgraphatk.graph.pairs import Pairs
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
 
-_ENTRIES_AT_ONCE = 2**21
+from jgraphatk.sparse import BlockMatrix, Operator
+from jgraphatk.sparse.blocks import leaves
+
+TINY = 1e-24  # A smaller square counts as zero, or the gradient of its inverse root would overflow.
 
 
-def quotient(numerator: np.ndarray | float, denominator: np.ndarray) -> np.ndarray:
+def quotient(numerator: Array | float, denominator: Array) -> Array:
     """numerator / denominator, and 0 where the denominator is 0."""
-    return numerator / np.where(denominator == 0, np.inf, denominator)
+    return jnp.where(denominator == 0, 0, numerator / jnp.where(denominator == 0, 1, denominator))
 
 
-def column_rarity(matrix: sp.csr_array) -> Float[np.ndarray, "d"]:
-    """log(1 + n / n_l) for each column l, which has n_l non-zeros."""
-    holders = np.bincount(matrix.indices, minlength=matrix.shape[1])
-    return np.log1p(quotient(matrix.shape[0], holders), dtype=np.float32)
+def root(squares: Array, least: float = 0) -> Array:
+    """√squares, and 0 where they are at most `least`."""
+    return jnp.where(squares > least, jnp.sqrt(jnp.where(squares > least, squares, 1)), 0)
 
 
-def row_lengths(matrix: sp.csr_array) -> Float[np.ndarray, "n"]:
-    """‖x‖ of each row, in double precision so that no square overflows."""
-    return np.sqrt(matrix.power(2, dtype=np.float64).sum(1))
+def map_values(function: Callable[[Array], Array], matrix: Operator) -> Operator:
+    """The matrix with a function applied to its values, block by block, which copies nothing."""
+    return jax.tree.map(
+        lambda block: block.with_values(function(block.entries().values)),
+        matrix,
+        is_leaf=lambda part: isinstance(part, Operator) and not isinstance(part, BlockMatrix),
+    )
 
 
-def unit_rows(matrix: sp.csr_array) -> sp.csr_array:
-    """Each row scaled to length 1. Empty rows stay empty."""
-    values = quotient(matrix.data, np.repeat(row_lengths(matrix), np.diff(matrix.indptr)))
-    return sp.csr_array((values.astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)
+def rescaled(matrix: Operator) -> Operator:
+    """The matrix in units of its largest entry, so that no square overflows."""
+    largest = jnp.stack([abs(block.entries().values).max(initial=1e-30) for block, _, _ in leaves(matrix)])
+    return map_values(lambda values: values / jax.lax.stop_gradient(largest.max()), matrix)
 
 
-def edge_cosines(graph: Graph) -> Float[np.ndarray, "edges"]:
-    """cos(x_u, x_v) for each edge, and 0 where either end has no features."""
-    return _row_dots(unit_rows(graph.features), graph.edges)
+def row_lengths(matrix: Operator) -> Float[Array, "n"]:
+    """‖x‖ of each row."""
+    return root(map_values(jnp.square, matrix).row_sums(), TINY)
 
 
-def edge_jaccards(graph: Graph) -> Float[np.ndarray, "edges"]:
-    """|x_u ∩ x_v| / |x_u ∪ x_v| over the non-zero features, and 0 where the union is empty."""
-    shared = _row_dots(abs(graph.features.sign()), graph.edges)
-    return quotient(shared, graph.feature_counts[graph.edges].sum(1) - shared)
-
-
-def _row_dots(matrix: sp.csr_array, pairs: Pairs) -> Float[np.ndarray, "pairs"]:
-    gathered = np.cumsum(np.diff(matrix.indptr)[pairs].sum(1))
-    parts = np.split(pairs, np.flatnonzero(np.diff(gathered // _ENTRIES_AT_ONCE)) + 1)
-    return np.concatenate([(matrix[part[:, 0]] * matrix[part[:, 1]]).sum(1) for part in parts])
+@jax.jit
+def is_binary(matrix: Operator) -> Bool[Array, ""]:
+    """Whether all entries are 0 or 1. Appended rows are not asked, as an attack's may be relaxed."""
+    values = next(leaves(matrix))[0].entries().values
+    return ((values == 0) | (values == 1)).all()

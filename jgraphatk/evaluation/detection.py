@@ -1,60 +1,69 @@
 """How well the detectors find the nodes that an attack injected."""
 
+import jax
 import numpy as np
 
+from jgraphatk.defenses import reweighted
 from jgraphatk.defenses.detectors import combine, standard_scores
 from jgraphatk.evaluation.metrics import roc_auc, share, threshold_at, wasserstein
-from jgraphatk.evaluation.observations import observe
-from jgraphatk.graph import Graph, Injection, inject
+from jgraphatk.evaluation.observations import measured, observe
+from jgraphatk.graph import Graph, GraphArrays, GraphLike, Injection, for_scoring, inject
+from jgraphatk.graph.homophily import node_homophily
 
 FALSE_ALARM_RATE = 0.01
 
+Figures = dict[str, float]
+Samples = dict[str, np.ndarray]
 
-def detection_metrics(attacked: Graph) -> dict[str, float]:
-    """The default detector's AUROC and its recall at 1% false positives, and each single detector's AUROC.
+
+def detection_metrics(attacked: GraphLike, num_real: int) -> tuple[Figures, np.ndarray]:
+    """The default detector's AUROC and recall at 1% false positives, each detector's AUROC, and homophily.
 
     Only this function knows which nodes are fake. A graph that has none gives no figures.
     """
-    if not attacked.num_fake_nodes:
-        return {}
-
-    def fake_and_real(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return scores[attacked.num_original_nodes :], scores[: attacked.num_original_nodes]
-
-    singles = standard_scores(attacked)
-    fake, real = fake_and_real(combine(singles))
-    return {
+    homophily = node_homophily(attacked)
+    if len(homophily) == num_real:
+        return {}, np.asarray(homophily)
+    singles = standard_scores(attacked, homophily=homophily)
+    real, fake = np.split(np.asarray(combine(singles)), [num_real])
+    figures = {
         "detect_auroc": roc_auc(fake, real),
         "detect_recall": share(fake > threshold_at(FALSE_ALARM_RATE, real)),
-    } | {f"detect_auroc_{name}": roc_auc(*fake_and_real(scores)) for name, scores in singles.items()}
+    }
+    for name, scores in singles.items():
+        figures[f"detect_auroc_{name}"] = roc_auc(*np.split(np.asarray(scores), [num_real])[::-1])
+    return figures, np.asarray(homophily)
 
 
-def injection_visibility(
-    graph: Graph, injection: Injection
-) -> tuple[dict[str, float], dict[str, np.ndarray]]:
+def injection_visibility(graph: Graph, injection: Injection) -> tuple[Figures, Samples]:
     """What gives the fake nodes away, and samples for the figures."""
-    attacked = inject(graph, injection)
-    before, after = graph.homophily, attacked.homophily
-    fake = after[graph.num_nodes :]
+    figures, after = detection_metrics(inject(for_scoring(graph), injection), graph.num_nodes)
+    before, fake = graph.homophily, after[graph.num_nodes :]
     record = {
         "homophily_shift": wasserstein(before, after),
         "homophily_real": float(before.mean()),
         "homophily_fake": float(fake.mean()) if len(fake) else float("nan"),
     }
-    return record | detection_metrics(attacked), observe(graph, attacked)
+    return record | figures, observe(graph, injection, (before, after))
 
 
-def backdoor_visibility(
-    graph: Graph, poison: Injection, trigger: Injection
-) -> tuple[dict[str, float], dict[str, np.ndarray]]:
+def backdoor_visibility(graph: Graph, poison: Injection, trigger: Injection) -> tuple[Figures, Samples]:
     """How well the detectors find the poison and one batch of triggers, and samples for the figures.
 
     Without a poison, that batch stands in for it.
     """
-    triggered = inject(graph, trigger)
-    at_test = detection_metrics(triggered)
-    record = {f"trigger_{name}": value for name, value in at_test.items()}
-    if not poison.num_nodes:
-        return at_test | record, observe(graph, triggered)
-    attacked = inject(graph, poison)
-    return detection_metrics(attacked) | record, observe(graph, attacked, poison.planted_pairs())
+    clean, n = for_scoring(graph), graph.num_nodes
+    attacked, shown = inject(clean, trigger), poison if poison.num_nodes else trigger
+    figures, after = detection_metrics(attacked, n)
+    record = {f"trigger_{name}": value for name, value in figures.items()}
+    if poison.num_nodes:
+        figures, after = detection_metrics(attacked := inject(clean, poison), n)
+    # With its fake nodes cut off, the attacked graph is the clean one, and needs no new compilation.
+    before = node_homophily(_cut_off(attacked, n), np.isin(np.arange(attacked.num_nodes), measured(n)))
+    return figures | record, observe(graph, shown, (np.asarray(before), after))
+
+
+@jax.jit
+def _cut_off(attacked: GraphArrays, num_real: int) -> GraphArrays:
+    rows, columns, _ = attacked.adjacency.entries()
+    return reweighted(attacked, (rows < num_real) & (columns < num_real))

@@ -8,6 +8,7 @@ import hashlib
 import itertools
 from typing import Any
 
+import jax
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Bool, Float, Int
@@ -15,7 +16,6 @@ from numpy.typing import ArrayLike
 
 from jgraphatk.errors import InputError
 from jgraphatk.graph.codes import are_codes
-from jgraphatk.graph.homophily import node_homophily
 from jgraphatk.graph.pairs import Pairs, pair_matrix
 
 UNLABELLED = -1
@@ -114,7 +114,10 @@ class Graph:
     @functools.cached_property
     def homophily(self) -> Float[np.ndarray, "n"]:
         """How much each node resembles its neighbours; see `node_homophily`."""
-        return node_homophily(self.adjacency, self.features, np.arange(self.num_nodes))
+        from jgraphatk.graph.homophily import node_homophily  # It imports this module.
+
+        with jax.core.eval_context():
+            return np.asarray(node_homophily(self))
 
     @functools.cached_property
     def digest(self) -> str:

@@ -1,25 +1,36 @@
 """How much each node resembles its neighbours."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-import scipy.sparse as sp
-from jaxtyping import Float, Int
+from jaxtyping import Array, Bool, Float
 
-_ROWS_AT_ONCE = 4096  # Aggregated rows are far denser than the features, so few are held at a time.
+from jgraphatk.graph.arrays import GraphArrays, GraphLike, for_scoring
+from jgraphatk.sparse.product_dots import product_dots
+
+_TINY = 1e-24  # A smaller square counts as zero, or the gradient of its inverse root would overflow.
 
 
-def node_homophily(
-    adjacency: sp.csr_array, features: sp.csr_array, nodes: Int[np.ndarray, "k"]
-) -> Float[np.ndarray, "k"]:
-    """h_u = cos(x_u, Σ_{j∈N(u)} x_j / √(d_u d_j)) (IMGIA, Eq. 8), for each of `nodes`.
+def node_homophily(graph: GraphLike, nodes: Bool[np.ndarray, "n"] | None = None) -> Float[Array, "n"]:
+    """h_u = cos(x_u, Σ_{j∈N(u)} x_j / √(d_u d_j)) (IMGIA, Eq. 8), and 0 where either vector is zero.
 
-    It is 0 where either vector is zero.
+    Args:
+      graph: any graph. An edge counts by its weight.
+      nodes: marks those that are needed; the others' values have no meaning. None stands for all.
     """
-    scaled = sp.diags_array(np.diff(adjacency.indptr).clip(min=1).astype(np.float32) ** -0.5) @ features
+    arrays = for_scoring(graph)
+    return _cosines(arrays, np.ones(arrays.num_nodes, bool) if nodes is None else nodes)
 
-    def cosines(rows: np.ndarray) -> np.ndarray:
-        own, around = features[rows], adjacency[rows] @ scaled
-        squares = sp.csr_array((around.data**2, around.indices, around.indptr), around.shape).sum(1)
-        lengths = np.sqrt(own.power(2).sum(1)) * np.sqrt(squares)
-        return np.divide((own * around).sum(1), lengths, out=np.zeros_like(lengths), where=lengths > 0)
 
-    return np.concatenate([cosines(rows) for rows in np.array_split(nodes, 1 + len(nodes) // _ROWS_AT_ONCE)])
+@jax.jit
+def _cosines(graph: GraphArrays, nodes: Array) -> Array:
+    (rows, columns, weights), values = graph.adjacency.entries(), graph.features.entries().values
+    values = values / jax.lax.stop_gradient(abs(values).max(initial=1e-30))  # So that no square overflows.
+    shares = weights * jax.lax.rsqrt(graph.adjacency.row_sums().clip(min=1))[columns]
+    dots = product_dots(graph.adjacency.with_values(shares), graph.features.with_values(values), nodes)
+    # The diagonal is stored with the weight 0, so its dot product is the node's own with its neighbours' sum.
+    own, around = jax.ops.segment_sum(
+        dots[:, None] * jnp.stack([rows == columns, shares], 1), rows, graph.num_nodes
+    ).T
+    squares = around * graph.features.with_values(values**2).row_sums()
+    return jnp.where(squares > _TINY, own * jax.lax.rsqrt(squares.clip(min=_TINY)), 0)

@@ -17,6 +17,7 @@ _LEAST_SQUARE = 1e-16
 @jax.jit
 def feature_cosines(graph: GraphArrays) -> Float[Array, "slots"]:
     """cos(x_i, x_j) for every stored entry (i, j) of the adjacency, and 0 where either row is zero."""
+    graph.require_features("a model that compares linked nodes")
     features = graph.features
     scale = _inverse_lengths(features.with_values(features.entries().values ** 2).row_sums())
     rows, columns, _ = graph.adjacency.entries()

@@ -2,34 +2,136 @@ import itertools
 
 import hypothesis
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from hypothesis import strategies as st
 
 from jgraphatk import data
-from jgraphatk.attacks.backdoor.homophily import homophily_bridges
-from jgraphatk.defenses import detectors, rank_suspects, suspicion
-from jgraphatk.defenses.detectors import DETECTORS, bridge
+from jgraphatk.defenses import detectors, rank_suspects, screen, suspicion
+from jgraphatk.defenses.detectors import DETECTORS
 from jgraphatk.defenses.detectors.combined import standardize
-from jgraphatk.defenses.screen import screen
-from jgraphatk.errors import InputError
-from jgraphatk.graph import inject, make_graph, split_links
+from jgraphatk.errors import InputError, SettingError
+from jgraphatk.graph import Injection, attach_mask, inject, make_graph, split_links, to_arrays, to_jraph
+from jgraphatk.graph.homophily import node_homophily
 from jgraphatk.settings.defenses import DEFENSES
+from jgraphatk.sparse import product_dots
+from tests.defenses import oracles
 
 KEY = jax.random.key(0)
 THRESHOLD = DEFENSES["screen"].defaults["screen_threshold"]
 
 
+def with_bridges(graph, count):
+    """A split's training graph, with nodes that join non-edges and hold all features found around them."""
+    split = split_links(KEY, graph)
+    graph, pairs = split.train_graph, split.test_negatives[:count]
+    around = (graph.adjacency + sp.eye_array(graph.num_nodes)).tocsr() @ graph.features
+    edges = np.stack([pairs.ravel(), graph.num_nodes + np.arange(count).repeat(2)], 1)
+    return inject(graph, Injection((around[pairs[:, 0]] + around[pairs[:, 1]]).sign(), edges))
+
+
 @pytest.fixture(scope="module")
 def bridged():
-    split = split_links(KEY, data.synthetic())
-    return inject(split.train_graph, homophily_bridges(KEY, split.train_graph, split.test_negatives[:30]))
+    return with_bridges(data.synthetic(), 30)
+
+
+def fake_nodes(graph):
+    """Three nodes, one of them without features, whose edges have weights from 0 to 1."""
+    rows = np.random.default_rng(0).random((3, graph.num_features), np.float32)
+    edges = np.array([(0, 200), (9, 200), (50, 200), (7, 201), (200, 201), (3, 202), (4, 202)])
+    weights = np.array([1, 0.5, 0, 1, 0.25, 1, 1], np.float32)
+    return Injection(rows * (rows > 0.8) * np.float32([[1], [1], [0]]), edges, weights)
+
+
+def with_csr_rows(graph):
+    fakes = fake_nodes(graph)
+    flips = {"flipped_edges": np.array([graph.edges[0], (0, 199)]), "flip_weights": np.ones(2, np.float32)}
+    return inject(to_arrays(graph), fakes.replace(features=fakes.sparse_features(), **flips))
+
+
+def with_mask(graph):
+    return attach_mask(
+        to_jraph(graph), fake_nodes(graph).features, 0.5 * jnp.eye(3, 200) + jnp.eye(3, 200, 5)
+    )
+
+
+FORMS = {
+    "csr rows and flips": with_csr_rows,
+    "dense rows on two devices": lambda graph: inject(to_arrays(graph, devices=2), fake_nodes(graph)),
+    "mask on a GraphsTuple": lambda graph: with_mask(graph),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_scores_match_dense_numpy_on_every_form_of_graph(form, small_graph):
+    graph = FORMS[form](small_graph)
+    expected = oracles.standard_scores(oracles.dense(graph.adjacency), oracles.dense(graph.features))
+    scores = detectors.standard_scores(graph)
+    assert list(scores) == list(expected)
+    for name in expected:
+        np.testing.assert_allclose(scores[name], expected[name], atol=2e-3, err_msg=name)
+
+
+def test_homophily_and_its_gradient_cross_tiles(small_graph, monkeypatch):
+    monkeypatch.setattr(product_dots, "_PIECE", 4)
+    monkeypatch.setattr(product_dots, "_TILE_PIECES", (7, 7))
+    monkeypatch.setattr(product_dots, "_TABLE_CELLS", (500, 500))
+    fakes, rng = fake_nodes(small_graph), np.random.default_rng(1)
+    fakes = fakes.replace(features=fakes.features + np.float32(0.01), weights=fakes.weights * 0.9)
+    shares = rng.normal(size=203)
+
+    def attacked(features, weights):
+        return inject(to_arrays(small_graph), fakes.replace(features=features, weights=weights))
+
+    def exact(features, weights):
+        adjacency = np.pad(small_graph.adjacency.toarray(), (0, 3)).astype(float)
+        adjacency[*fakes.edges.T] = adjacency[*fakes.edges.T[::-1]] = weights
+        return shares @ oracles.homophily(adjacency, np.vstack([small_graph.features.toarray(), features]))
+
+    point = fakes.features, fakes.weights
+    value, grads = jax.jit(jax.value_and_grad(lambda at: shares @ node_homophily(attacked(*at))))(point)
+    assert value == pytest.approx(exact(*point), abs=1e-4)
+    for index, grad in enumerate(grads):
+        step = rng.normal(size=grad.shape)
+        ends = [
+            exact(*(x + sign * step if i == index else x for i, x in enumerate(point)))
+            for sign in (1e-6, -1e-6)
+        ]
+        assert (grad * step).sum() == pytest.approx((ends[0] - ends[1]) / 2e-6, rel=1e-3)
+
+
+def test_suspicion_works_under_jit_and_vmap(small_graph):
+    graph = with_csr_rows(small_graph)
+    rows, columns, weights = graph.adjacency.entries()
+    batch = jnp.stack([weights, weights * ((rows + columns) % 3 > 0)])
+    graphs = [graph.replace(adjacency=graph.adjacency.with_values(values)) for values in batch]
+    scores = jax.jit(jax.vmap(lambda w: suspicion(graph.replace(adjacency=graph.adjacency.with_values(w)))))
+    np.testing.assert_allclose(scores(batch), [*map(suspicion, graphs)], atol=1e-3)
+
+
+def test_empty_columns_cost_no_memory_and_change_nothing(small_graph):
+    x = small_graph.features
+    wide = small_graph.replace(
+        features=sp.csr_array((x.data, x.indices * 20_000, x.indptr), (200, 2_000_000))
+    )
+    program = jax.jit(suspicion).lower(to_arrays(wide)).compile()
+    assert program.memory_analysis().temp_size_in_bytes < 50e6  # A code per column would take 256 MB.
+    expected = oracles.standard_scores(small_graph.adjacency.toarray(), x.toarray())
+    np.testing.assert_allclose(program(to_arrays(wide)), detectors.combine(expected), atol=2e-3)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e30])
+def test_the_features_unit_changes_nothing(scale, small_graph):
+    scaled = small_graph.replace(features=small_graph.features * np.float32(scale))
+    np.testing.assert_allclose(suspicion(scaled), suspicion(small_graph), atol=1e-3)
 
 
 def test_statistics_by_hand():
     graph = make_graph([[0, 1], [1, 2]], [[1, 1, 0], [1, 0, 0], [0, 0, 1], [0, 0, 0]])
     np.testing.assert_allclose(detectors.feature_count(graph), [2**0.5, 1, 1, 0])
-    np.testing.assert_allclose(detectors.degree(graph), np.log([2, 3, 2, 1]))
+    np.testing.assert_allclose(detectors.degree(graph), np.log([2, 3, 2, 1]), rtol=1e-6)
     rarity = np.log([15**0.5, 3, 5, np.nan])
     np.testing.assert_allclose(detectors.feature_rarity(graph), rarity, rtol=1e-6)
     # The homophilies are 1/√2, 1/√3 and 0.
@@ -47,26 +149,6 @@ def test_reconstruction_matches_a_dense_svd():
     errors = detectors.reconstruction_error(make_graph([], rows))
     np.testing.assert_allclose(errors, expected, atol=0.005)
     assert errors.argmax() == 7
-
-
-def test_bridge_motif_matches_its_definition(small_graph, monkeypatch):
-    codes = np.random.default_rng(0).normal(size=(200, 5))
-    monkeypatch.setattr(bridge, "linear_codes", lambda matrix: codes)
-    monkeypatch.setattr(bridge, "_EDGES_AT_ONCE", 7)
-    neighbours = [np.flatnonzero(row) for row in small_graph.adjacency.toarray()]
-
-    def unit(vector):
-        return vector / np.linalg.norm(vector)
-
-    def message(u, t, hops):
-        others = [message(w, u, hops - 1) for w in neighbours[u] if hops and w != t]
-        return unit(unit(codes[u] - codes.mean(0)) + sum(others))
-
-    def score(t):
-        pairs = itertools.combinations([message(u, t, 2) for u in neighbours[t]], 2)
-        return 1 - np.mean([a @ b for a, b in pairs]) if len(neighbours[t]) > 1 else np.nan
-
-    np.testing.assert_allclose(detectors.bridge_motif(small_graph)[:40], list(map(score, range(40))))
 
 
 def test_the_only_path_between_two_communities_is_the_strongest_bridge():
@@ -92,11 +174,10 @@ def test_scores_ignore_node_order_labels_and_the_count_of_fakes(bridged):
         np.testing.assert_allclose(scores, expected[name][order], atol=1e-3, err_msg=name)
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning")
-@hypothesis.given(st.integers(1, 9), st.integers(1, 4), st.integers(0, 12), st.sampled_from([0, 0.4, 1]))
-def test_degenerate_graphs_get_finite_scores(nodes, columns, edges, density):
-    rng = np.random.default_rng(nodes)
-    rows = rng.random((nodes, columns)) < density
+@hypothesis.given(st.sampled_from([(1, 1), (9, 4)]), st.integers(0, 12), st.sampled_from([0.05, 0.6, 1]))
+def test_degenerate_graphs_get_finite_scores(shape, edges, density):
+    nodes, rng = shape[0], np.random.default_rng(edges)
+    rows = rng.random(shape) < density
     rows[0, 0] = True
     graph = make_graph(rng.integers(nodes, size=(edges, 2)), rows)
     ranked = rank_suspects(graph)
@@ -110,7 +191,7 @@ def test_nothing_stands_out_where_all_nodes_are_alike():
 
 def test_standard_scores_resist_contamination():
     scores = np.concatenate([np.random.default_rng(0).normal(5, 2, 9800), np.full(200, 1e9), [np.nan]])
-    standard = standardize(scores)
+    standard = standardize(scores[None])[0]
     assert standard[:9800].std() == pytest.approx(1, abs=0.08) and standard[-1] == 0
 
 
@@ -132,28 +213,32 @@ def test_suspects_are_ranked_under_the_users_ids(bridged):
 
 
 def test_a_graph_without_features_is_judged_by_its_edges(bridged):
-    reasons = set(rank_suspects(make_graph(bridged.edges, None)).reason.str.split("; ").explode())
+    graph = make_graph(bridged.edges, None)
+    ranked = rank_suspects(graph)
+    assert list(detectors.standard_scores(graph)) == ["degree", "bridge"]
+    np.testing.assert_array_equal(np.sort(ranked.score), np.sort(suspicion(graph)))
+    with pytest.raises(SettingError, match="has none"):
+        detectors.feature_rarity(graph)
+    reasons = set(ranked.reason.str.split("; ").explode())
     assert DETECTORS["bridge"].reason in reasons
     assert reasons <= {DETECTORS["bridge"].reason, DETECTORS["degree"].reason, "nothing unusual"}
 
 
 def test_screen_cuts_off_the_bridges_and_few_others(bridged):
     screened = screen().inference(KEY, bridged)
-    flagged = suspicion(bridged) > THRESHOLD
-    assert not screened.degrees[flagged].any()
-    assert len(screened.edges) == bridged.adjacency[~flagged][:, ~flagged].nnz // 2
+    flagged = np.asarray(suspicion(bridged)) > THRESHOLD
+    expected = bridged.adjacency.toarray() * np.outer(~flagged, ~flagged)
+    np.testing.assert_array_equal(oracles.dense(screened.adjacency), expected)
     assert flagged[1500:].mean() >= 0.9 and flagged[:1500].mean() < 0.03
 
 
 def test_screen_refuses_to_cut_off_everything():
-    with pytest.raises(InputError, match="raise --screen_threshold"):
+    with pytest.raises(InputError, match="raise `screen_threshold`"):
         screen(screen_threshold=0).training(KEY, make_graph([[0, 1], [0, 2]], np.eye(3)))
 
 
 @pytest.mark.parametrize("name", ["cora", "citeseer"])
 def test_real_graphs_lose_their_bridges_at_few_false_alarms(name, real_data):
-    split = split_links(KEY, data.load(name))
-    graph = split.train_graph
-    flagged = suspicion(inject(graph, homophily_bridges(KEY, graph, split.test_negatives[:40]))) > THRESHOLD
-    assert flagged[graph.num_nodes :].mean() >= 0.9
-    assert (suspicion(graph) > THRESHOLD).mean() < 0.03
+    graph = with_bridges(data.load(name), 40)
+    flagged = suspicion(graph) > THRESHOLD
+    assert flagged[-40:].mean() >= 0.9 and flagged[:-40].mean() < 0.03

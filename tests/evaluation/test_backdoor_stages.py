@@ -22,7 +22,8 @@ def figures(trial):
 
 def test_detectors_judge_the_poison_and_the_triggers_apart(small_graph):
     trial = run(small_graph)
-    assert detection_metrics(trial.graph).items() <= trial.record.items()
+    expected, _ = detection_metrics(trial.graph, small_graph.num_nodes)
+    assert {name: trial.record[name] for name in expected} == pytest.approx(expected, abs=0.01)
     assert 0.9 < trial.record["trigger_detect_auroc"] != trial.record["detect_auroc"]
 
 

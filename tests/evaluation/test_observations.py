@@ -3,18 +3,21 @@ import pytest
 import scipy.sparse as sp
 
 from jgraphatk import data
+from jgraphatk.evaluation.detection import backdoor_visibility, injection_visibility
 from jgraphatk.evaluation.observations import observe
 from jgraphatk.graph import Injection, inject, make_graph
+from tests.defenses import oracles
 
 
-def attack(graph, edges, count):
-    return inject(graph, Injection(graph.features[:count], np.array(edges, np.int32).reshape(-1, 2)))
+def attack(graph, edges, count, pairs=None):
+    edges = np.array(edges, np.int32).reshape(-1, 2)
+    return Injection(graph.features[:count], edges, flipped_pairs=pairs)
 
 
 def bridged(graph, count):
     pairs = np.arange(2 * count).reshape(-1, 2)
     fakes = graph.num_nodes + np.repeat(np.arange(count), 2)
-    return attack(graph, np.stack([pairs.ravel(), fakes], 1), count), pairs
+    return attack(graph, np.stack([pairs.ravel(), fakes], 1), count, pairs)
 
 
 def sampled_rows(seen):
@@ -22,18 +25,16 @@ def sampled_rows(seen):
 
 
 def dense_homophily(graph):
-    x, adjacency = graph.features.toarray(), graph.adjacency.toarray()
-    around = adjacency / np.sqrt(np.maximum(adjacency.sum(0, keepdims=True), 1)) @ x
-    return (x * around).sum(1) / np.maximum(np.linalg.norm(x, axis=1) * np.linalg.norm(around, axis=1), 1e-12)
+    return oracles.homophily(graph.adjacency.toarray(), graph.features.toarray())
 
 
 def test_a_graph_without_fake_nodes_gives_nothing(small_graph):
-    assert observe(small_graph, small_graph) == {}
+    assert observe(small_graph, attack(small_graph, [], 0)) == {}
 
 
 def test_a_small_graph_is_sampled_whole_and_by_role(small_graph):
-    attacked, pairs = bridged(small_graph, 5)
-    seen = observe(small_graph, attacked, pairs)
+    poison = bridged(small_graph, 5)
+    attacked, (_, seen) = inject(small_graph, poison), backdoor_visibility(small_graph, poison, poison)
     assert seen["sample_counts"].tolist() == [190, 10, 5]
     np.testing.assert_array_equal(
         sampled_rows(seen), attacked.features.toarray()[np.r_[10:200, :10, 200:205]]
@@ -46,7 +47,7 @@ def test_a_small_graph_is_sampled_whole_and_by_role(small_graph):
 def test_the_neighbourhood_carries_the_users_ids():
     # a–b–c and d–e, with a bridge between b and d.
     graph = make_graph([[0, 1], [1, 2], [3, 4]], np.eye(6), node_ids=list("abcdef"))
-    seen = observe(graph, attack(graph, [[1, 6], [3, 6]], 1), np.array([[1, 3]]))
+    seen = observe(graph, attack(graph, [[1, 6], [3, 6]], 1, np.array([[1, 3]])))
     names = seen["drawn_names"]
     assert dict(zip(names, seen["drawn_hops"], strict=True)) == {
         "": 0,
@@ -62,7 +63,7 @@ def test_the_neighbourhood_carries_the_users_ids():
 
 def test_a_shared_trigger_node_is_cut_to_whole_pairs(small_graph):
     pairs = np.stack([np.arange(30), 199 - np.arange(30)], 1)
-    seen = observe(small_graph, attack(small_graph, [[end, 200] for end in pairs.ravel()], 1), pairs)
+    seen = observe(small_graph, attack(small_graph, [[end, 200] for end in pairs.ravel()], 1, pairs))
     assert (seen["drawn_hops"] == 1).sum() == 8
     assert seen["drawn_names"][seen["drawn_flipped"]].astype(int).tolist() == pairs[:4].tolist()
 
@@ -74,7 +75,7 @@ def test_fake_nodes_joined_to_each_other_are_drawn_together(small_graph):
 
 
 def test_fake_nodes_without_edges_have_no_neighbourhood(small_graph):
-    seen = observe(small_graph, attack(small_graph, [], 2))
+    _, seen = injection_visibility(small_graph, attack(small_graph, [], 2))
     assert "drawn_names" not in seen
     assert seen["homophily_fake"].tolist() == [0, 0]
 
@@ -92,6 +93,6 @@ def test_wide_dense_features_are_narrowed_but_keep_their_clusters():
 @pytest.mark.parametrize("nodes", [5_000, 50_000])
 def test_the_size_does_not_grow_with_the_graph(nodes):
     graph = data.synthetic(nodes=nodes)
-    seen = observe(graph, *bridged(graph, nodes // 4))
+    seen = observe(graph, bridged(graph, nodes // 4), np.zeros((2, 2 * nodes), np.float32))
     assert sum(array.nbytes for array in seen.values()) < 120_000
     assert all(array.dtype != object for array in seen.values())

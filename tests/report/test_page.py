@@ -11,7 +11,7 @@ import pytest
 
 from jgraphatk.errors import InputError
 from jgraphatk.evaluation.observations import observe
-from jgraphatk.graph import Injection, inject, make_graph
+from jgraphatk.graph import Injection, make_graph
 from jgraphatk.report import escaping, write_report
 from jgraphatk.report.figures import plots
 from jgraphatk.report.study import make_study
@@ -45,9 +45,9 @@ def observations():
     rng, ring = np.random.default_rng(0), np.arange(30)
     ids = [f"{HOSTILE_ID}{node}" for node in ring]
     graph = make_graph(np.stack([ring, np.roll(ring, 1)], 1), rng.random((30, 8)), node_ids=ids)
-    attacked = inject(graph, Injection(np.ones((1, 8)), np.array([[0, 30], [9, 30]])))
+    poison = Injection(np.ones((1, 8)), np.array([[0, 30], [9, 30]]), flipped_pairs=np.array([[0, 9]]))
     logits = ("edges", "trigger_off", "trigger_on", "clean_model_trigger_off", "clean_model_trigger_on")
-    return observe(graph, attacked, np.array([[0, 9]])) | {name: rng.normal(size=50) for name in logits}
+    return observe(graph, poison, rng.random((2, 31))) | {name: rng.normal(size=50) for name in logits}
 
 
 @pytest.fixture(scope="module")

@@ -1,12 +1,18 @@
 """Detectors: pure functions from a graph to a score per node, where higher is more suspect.
 
-They read the edges and the features alone. A score is NaN where a detector has nothing to judge.
+They take any graph, read its edges and features alone, and work under `jit` and `vmap`.
+A score is NaN where a detector has nothing to judge.
 """
 
 from jgraphatk.defenses.detectors.bridge import bridge_motif
 from jgraphatk.defenses.detectors.combined import DETECTORS, combine, standard_scores, suspicion
-from jgraphatk.defenses.detectors.reconstruction import reconstruction_error
-from jgraphatk.defenses.detectors.statistics import degree, feature_count, feature_rarity, odd_homophily
+from jgraphatk.defenses.detectors.statistics import (
+    degree,
+    feature_count,
+    feature_rarity,
+    odd_homophily,
+    reconstruction_error,
+)
 
 __all__ = [
     "DETECTORS",

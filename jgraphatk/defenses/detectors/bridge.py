@@ -2,55 +2,56 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-import scipy.sparse as sp
-from jaxtyping import Float, Int
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
 
-from jgraphatk.defenses.detectors.reconstruction import linear_codes
-from jgraphatk.defenses.detectors.statistics import NodeScores
-from jgraphatk.defenses.similarity import column_rarity, quotient, unit_rows
-from jgraphatk.graph import Graph
+from jgraphatk.defenses.detectors.profile import NodeScores, Profile, detector
+from jgraphatk.defenses.similarity import quotient, root
+from jgraphatk.sparse import Entries
+from jgraphatk.sparse.devices import tile_size
+from jgraphatk.sparse.kernels import fold_tiles, gather
 
 _HOPS = 2
-_EDGES_AT_ONCE = 8192
+_TILE_EDGES = 2**11, 2**20
+_ROUNDING = 1e-5  # Of a sum of unit vectors, and of weights.
 
-Vectors = Float[np.ndarray, "rows width"]
+Vectors = Float[Array, "rows width"]
 
 
-def bridge_motif(graph: Graph) -> NodeScores:
+@detector
+def bridge_motif(nodes: Profile) -> NodeScores:
     """1 − the mean cosine between the surroundings of a node's neighbours, taken over pairs of them.
 
     The surroundings of u as seen from t are m(u→t) = unit(z_u + Σ_{w∈N(u)∖t} m(w→u)), two hops deep, where z
     is a short code of the features. No walk steps back to t, so a bridge cannot bring its own ends
     together. The mean over d(d − 1) pairs is (‖Σ_u m(u→t)‖² − Σ_u ‖m(u→t)‖²) / d(d − 1), so hubs cost no more
-    per edge than other nodes.
+    per edge than other nodes. Messages and pairs count by their edges' weights.
     """
-    codes = linear_codes(unit_rows(graph.features @ sp.diags_array(column_rarity(graph.features))))
-    levels = [_unit(codes - codes.mean(0))]
+    edges = nodes.graph.adjacency.entries()
+    levels = [_unit(nodes.rare_codes - nodes.rare_codes.mean(0, keepdims=True))]
     for _ in range(_HOPS):
-        levels.append(levels[0] + _received(graph, levels))
-    degrees = graph.degrees
-    agreement = quotient(np.square(_received(graph, levels)).sum(1) - degrees, degrees * (degrees - 1))
-    return np.where(degrees > 1, 1 - agreement, np.nan)
+        levels.append(levels[0] + _received(edges, levels))
+    alone = jax.ops.segment_sum(edges.values**2, edges.rows, len(nodes.degrees))
+    agreement, pairs = jnp.square(_received(edges, levels)).sum(1) - alone, nodes.degrees**2 - alone
+    return jnp.where(pairs > _ROUNDING, 1 - agreement / pairs.clip(min=_ROUNDING), jnp.nan)
 
 
-def _received(graph: Graph, levels: Sequence[Vectors]) -> Vectors:
+def _received(edges: Entries, levels: Sequence[Vectors]) -> Vectors:
     """Σ_u m(u→t) for each t. Messages are rebuilt from the nodes' sums, so none is stored per edge."""
-    receivers, senders = graph.adjacency.nonzero()
-    totals = np.zeros_like(levels[0])
-    for start in range(0, len(senders), _EDGES_AT_ONCE):
-        part = slice(start, start + _EDGES_AT_ONCE)
-        nodes, firsts = np.unique(receivers[part], return_index=True)
-        totals[nodes] += np.add.reduceat(_messages(levels, senders[part], receivers[part]), firsts)
-    return totals
+
+    def add(totals: Vectors, receivers: Array, senders: Array, weights: Array) -> Vectors:
+        return totals.at[receivers].add(_messages(levels, senders, receivers, weights[:, None]))
+
+    return fold_tiles(add, jnp.zeros_like(levels[0]), edges, tile_size(*_TILE_EDGES))
 
 
-def _messages(
-    levels: Sequence[Vectors], senders: Int[np.ndarray, "rows"], receivers: Int[np.ndarray, "rows"]
-) -> Vectors:
+def _messages(levels: Sequence[Vectors], senders: Array, receivers: Array, weights: Array) -> Vectors:
     *earlier, sums = levels
-    return _unit(sums[senders] - _messages(earlier, receivers, senders)) if earlier else sums[senders]
+    sent = gather(sums, senders)
+    return weights * (_unit(sent - _messages(earlier, receivers, senders, weights)) if earlier else sent)
 
 
 def _unit(vectors: Vectors) -> Vectors:
-    return quotient(vectors, np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None])
+    # On CPUs a product with ones is three times faster than a sum.
+    return vectors * quotient(1, root(vectors**2 @ jnp.ones(vectors.shape[1]), _ROUNDING**2))[:, None]

@@ -1,31 +1,38 @@
 """The table of detectors, and the default that combines them."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
-from jaxtyping import Float
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
 
 from jgraphatk.defenses.detectors.bridge import bridge_motif
-from jgraphatk.defenses.detectors.reconstruction import reconstruction_error
+from jgraphatk.defenses.detectors.profile import NodeScores, Profile
 from jgraphatk.defenses.detectors.statistics import (
-    NodeScores,
     degree,
     feature_count,
     feature_rarity,
     odd_homophily,
+    reconstruction_error,
 )
-from jgraphatk.graph import Graph
+from jgraphatk.defenses.ranks import quantiles
+from jgraphatk.defenses.similarity import root
+from jgraphatk.errors import SettingError
+from jgraphatk.graph import GraphArrays, GraphLike, for_scoring
+from jgraphatk.graph.homophily import node_homophily
 
 _TAIL = 0.9  # The quantile that sets the scale. Up to a tenth of the nodes can be fake and not reach it.
 _LEAST_SPREAD = 0.01  # Where nearly all scores are equal, rounding errors must not stand out.
+_STRUCTURAL = ("degree", "bridge")  # The others would rank the random codes that stand in for features.
 
 
 class Detector(NamedTuple):
     """A detector, its weight in the default, and what a high score means."""
 
-    score: Callable[[Graph], NodeScores]
+    score: Callable[[GraphLike | Profile], NodeScores]
     weight: float
     reason: str
 
@@ -40,31 +47,71 @@ DETECTORS = {
 }
 
 
-def standardize(scores: NodeScores) -> NodeScores:
-    """(score − median) / spread, and 0 for NaN. On normal data the spread is the standard deviation."""
-    judged = scores[~np.isnan(scores)]
-    if not len(judged):
-        return np.zeros(len(scores))
-    median, tail = np.quantile(judged, [0.5, _TAIL])
-    spread = max((tail - median) / NormalDist().inv_cdf(_TAIL), _LEAST_SPREAD)
-    return np.nan_to_num((scores - median) / spread)
+def standardize(scores: Float[Array, "detectors n"]) -> Float[Array, "detectors n"]:
+    """(score − median) / spread in each row, and 0 for NaN. On normal data the spread is the deviation."""
+    median, tail = quantiles(scores, 0.5, _TAIL)
+    spread = jnp.maximum((tail - median) / NormalDist().inv_cdf(_TAIL), _LEAST_SPREAD)
+    return jnp.where(jnp.isnan(scores), 0, (scores - median) / spread)
 
 
-def standard_scores(graph: Graph, names: Iterable[str] = DETECTORS) -> dict[str, NodeScores]:
-    """The standardised scores of the named detectors, or of all."""
-    return {name: standardize(DETECTORS[name].score(graph)) for name in names}
+def standard_scores(
+    graph: GraphLike, names: Iterable[str] | None = None, homophily: NodeScores | None = None
+) -> dict[str, NodeScores]:
+    """Each detector's scores, as (score − median) / spread, and 0 where it has nothing to judge.
+
+    Args:
+      graph: any graph.
+      names: keys of `DETECTORS`. None stands for all, and on a graph without features for those that judge
+        its edges.
+      homophily: the graph's `node_homophily`, if that is at hand.
+
+    Returns:
+      A score per node under each name.
+    """
+    arrays = for_scoring(graph)
+    names = tuple(names or (DETECTORS if arrays.has_features else _STRUCTURAL))
+    if unknown := set(names) - DETECTORS.keys():
+        raise SettingError(f"`names` has the unknown {sorted(unknown)}; choose from {', '.join(DETECTORS)}")
+    if homophily is None and "homophily" in names:
+        homophily = node_homophily(arrays)
+    return dict(zip(names, _standard_scores(arrays, homophily, names), strict=True))
 
 
-def evidence(scores: Mapping[str, NodeScores]) -> Float[np.ndarray, "detectors n"]:
-    """w_k max(z_k, 0), with a row per detector: looking ordinary in one way excuses nothing else."""
-    return np.stack([DETECTORS[name].weight * z.clip(0) for name, z in scores.items()])
+@functools.partial(jax.jit, static_argnames="names")
+@jax.default_matmul_precision("highest")
+def _standard_scores(graph: GraphArrays, homophily: Array | None, names: tuple[str, ...]) -> list[Array]:
+    profile = Profile(graph, homophily)
+    scores = [DETECTORS[name].score(profile) for name in names]
+    return list(standardize(jnp.where(graph.is_node[None], jnp.stack(scores), jnp.nan)))
 
 
+def evidence(scores: Mapping[str, Any]) -> list[NodeScores]:
+    """w_k max(z_k, 0) for each detector: looking ordinary in one way excuses nothing else."""
+    return [DETECTORS[name].weight * z.clip(0) for name, z in scores.items()]
+
+
+@jax.jit
 def combine(scores: Mapping[str, NodeScores]) -> NodeScores:
     """√Σ_k (w_k max(z_k, 0))² of standardised scores: one strong sign suffices, and weak ones add up."""
-    return np.linalg.norm(evidence(scores), axis=0)
+    return root(jnp.square(jnp.stack(evidence(scores))).sum(0))
 
 
-def suspicion(graph: Graph) -> NodeScores:
-    """The default detector: all the others combined, roughly in standard deviations."""
+def suspicion(graph: GraphLike) -> NodeScores:
+    """The default detector: all the others combined. It works under `jit`, `vmap` and `grad`.
+
+    Its gradient reaches the edges' weights and the features. What is fitted to all nodes (medians, spreads,
+    rarities and the autoencoder) is held fixed, and a count of non-zero features passes it straight through.
+
+    Args:
+      graph: any graph. One without features is judged by its edges alone.
+
+    Returns:
+      A score per node, roughly in standard deviations. Higher is more suspect.
+
+    Examples:
+      >>> from jgraphatk.graph import make_graph
+      >>> star = make_graph([(0, leaf) for leaf in range(1, 30)])
+      >>> int(suspicion(star).argmax())
+      0
+    """
     return combine(standard_scores(graph))

@@ -1,33 +1,50 @@
 """Detectors that each read one statistic of a node."""
 
-import numpy as np
-from jaxtyping import Float
+import jax.numpy as jnp
+from jaxtyping import Array, Bool
 
-from jgraphatk.defenses.similarity import column_rarity, quotient
-from jgraphatk.graph import Graph
+from jgraphatk.defenses.detectors.profile import NodeScores, Profile, detector
+from jgraphatk.defenses.ranks import quantiles
+from jgraphatk.defenses.similarity import quotient, root
+from jgraphatk.graph.homophily import node_homophily
 
-NodeScores = Float[np.ndarray, "n"]
 
-
-def feature_count(graph: Graph) -> NodeScores:
+@detector
+def feature_count(nodes: Profile) -> NodeScores:
     """√(the number of non-zero features). The root shortens the long tail of real counts."""
-    return np.sqrt(graph.feature_counts)
+    nodes.graph.require_features("the detector feature_count")
+    return root(nodes.counts)
 
 
-def feature_rarity(graph: Graph) -> NodeScores:
+@detector
+def feature_rarity(nodes: Profile) -> NodeScores:
     """The mean of log(1 + n / n_l) over a node's non-zero features l, each held by n_l nodes."""
-    counts = graph.feature_counts
-    totals = graph.features.astype(bool) @ column_rarity(graph.features)
-    return np.where(counts > 0, quotient(totals, counts), np.nan)
+    nodes.graph.require_features("the detector feature_rarity")
+    return jnp.where(nodes.counts > 0, quotient(nodes.rarities, nodes.counts), jnp.nan)
 
 
-def degree(graph: Graph) -> NodeScores:
+@detector
+def degree(nodes: Profile) -> NodeScores:
     """log(1 + degree)."""
-    return np.log1p(graph.degrees)
+    return jnp.log1p(nodes.degrees)
 
 
-def odd_homophily(graph: Graph) -> NodeScores:
+@detector
+def odd_homophily(nodes: Profile) -> NodeScores:
     """|h − median h|: an injected node may be unlike its neighbours, or copied from them."""
-    judged = (graph.degrees > 0) & (graph.feature_counts > 0)
-    homophily = np.where(judged, graph.homophily, np.nan)
-    return np.abs(homophily - np.nanmedian(homophily)) if judged.any() else homophily
+    nodes.graph.require_features("the detector homophily")
+    shifted = 1 + (node_homophily(nodes.graph) if nodes.homophily is None else nodes.homophily)
+    judged = (nodes.degrees > 0) & (nodes.counts > 0)
+    return jnp.where(judged, abs(shifted - _median(shifted, judged)), jnp.nan)
+
+
+@detector
+def reconstruction_error(nodes: Profile) -> NodeScores:
+    """‖x − x V Vᵀ‖ under the linear autoencoder, in units of the median ‖x‖."""
+    nodes.graph.require_features("the detector reconstruction")
+    lost, judged = root(1 - jnp.square(nodes.codes).sum(1)) * nodes.lengths, nodes.lengths > 0
+    return jnp.where(judged, quotient(lost, _median(nodes.lengths, judged)), jnp.nan)
+
+
+def _median(values: NodeScores, judged: Bool[Array, "n"]) -> Array:
+    return quantiles(jnp.where(judged, values, jnp.nan)[None], 0.5)[0, 0]

@@ -1,0 +1,135 @@
+"""Dot products with the rows of a product of two sparse matrices, which is too large to hold."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jgraphatk.sparse.blocks import DenseMatrix, leaves
+from jgraphatk.sparse.devices import tile_size
+from jgraphatk.sparse.kernels import gather
+from jgraphatk.sparse.matrix import SparseMatrix
+from jgraphatk.sparse.operator import Operator
+
+_PIECE = 16  # Rows are read in pieces of this many slots, which share the cost of being found.
+_TILE_PIECES, _TABLE_CELLS = (2**9, 2**17), (2**20, 2**26)
+
+
+def product_dots(weights: Operator, matrix: Operator, wanted: Bool[Array, "n"]) -> Float[Array, "slots"]:
+    """(weights @ matrix)[i] · matrix[j] for every stored entry (i, j) of `weights`, with reverse derivatives.
+
+    Args:
+      weights: n × n.
+      matrix: n × d; CSR and dense blocks, one below the other, as a graph's features are.
+      wanted: the rows i that are needed. The others' results have no meaning.
+    """
+    blocks = [block for block, _, _ in leaves(matrix)]
+    if isinstance(blocks[0], DenseMatrix):
+        dense = jnp.concatenate([*map(_as_array, blocks)])
+        return weights.pair_scores(weights @ dense, dense)
+    starts, stops, first = [], [], 0
+    for block in blocks:
+        height, width = block.shape
+        lines = jnp.arange(height + 1) * width
+        start, stop = block.pattern.row_slots() if isinstance(block, SparseMatrix) else (lines, lines[1:])
+        starts, stops = [*starts, first + start[:height]], [*stops, first + stop[:height]]
+        first += len(block.entries().values)
+    (rows, sources, shares), (_, columns, values) = weights.entries(), matrix.entries()
+    is_needed = wanted[rows] & (weights.with_values(jnp.ones_like(shares)).entries().values > 0)
+    rows, order = jax.lax.sort_key_val(jnp.where(is_needed, rows, len(wanted)), jnp.arange(len(rows)))
+    spans = (gather(jnp.concatenate(ends), gather(sources, order)) for ends in (starts, stops))
+    return _dots(matrix.shape, _Terms(order, rows, *spans, columns), shares, values)
+
+
+def _as_array(block: Operator) -> Array:
+    rows, columns, values = block.entries()
+    return (
+        block.array
+        if isinstance(block, DenseMatrix)
+        else jnp.zeros(block.shape).at[rows, columns].add(values)
+    )
+
+
+class _Terms(NamedTuple):
+    """The entries of `weights` in the order of their rows, each with the slots of the row that it adds."""
+
+    entries: Int[Array, "slots"]
+    rows: Int[Array, "slots"]
+    starts: Int[Array, "slots"]
+    stops: Int[Array, "slots"]
+    columns: Int[Array, "matrix_slots"]
+
+
+def _sweep(
+    shape: tuple[int, int],
+    terms: _Terms,
+    shares: Array,
+    values: Array,
+    read: Callable[[Array, Array, Array, Array], Array],
+    total: Array,
+) -> Array:
+    """Folds read(total, entries, slots, the product's values at those slots' columns) over all terms.
+
+    The product is formed in a dense table of a few rows at a time. Terms pass in tiles of a fixed size, so a
+    hub costs no more memory than another node.
+    """
+    height, size = min(shape[0], max(1, tile_size(*_TABLE_CELLS) // shape[1])), tile_size(*_TILE_PIECES)
+    size = min(size, len(shares))
+    counts = (-((terms.starts - terms.stops) // _PIECE)).clip(min=1)
+    before = jnp.cumulative_sum(counts, include_initial=True)
+    bounds = jnp.searchsorted(terms.rows, jnp.arange(0, shape[0] + height, height).clip(max=shape[0]))
+
+    def add(table: Array, entries: Array, slots: Array, cells: Array) -> Array:
+        terms = gather(shares, entries)[:, None] * gather(values, slots)
+        return table.at[cells].add(terms, mode="drop", wrap_negative_indices=False)
+
+    def add_rows(group: Array, total: Array) -> Array:
+        end = before[bounds[group + 1]]
+
+        def fold(visit: Callable[..., Array], total: Array) -> Array:
+            def step(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+                piece, term, total = state
+                ends = before.at[term + 1 + jnp.arange(size)].get(mode="clip") - piece
+                reached = term + jnp.zeros(size + 1, int).at[ends].set(1, mode="drop").cumsum()
+                pieces, own = piece + jnp.arange(size), reached[:-1].clip(max=len(shares) - 1)
+                first = gather(terms.starts, own) + _PIECE * (pieces - gather(before, own))
+                slots = first[:, None] + jnp.arange(_PIECE)[None]
+                is_used = slots < jnp.where(pieces < end, gather(terms.stops, own), 0)[:, None]
+                slots, row = jnp.where(is_used, slots, 0), gather(terms.rows, own) - group * height
+                cells = row[:, None] * shape[1] + gather(terms.columns, slots)
+                cells = jnp.where(is_used, cells, height * shape[1])
+                return piece + size, reached[-1], visit(total, gather(terms.entries, own), slots, cells)
+
+            start = before[bounds[group]], bounds[group], total
+            return jax.lax.while_loop(lambda state: state[0] < end, step, start)[2]
+
+        table = fold(add, jnp.zeros(height * shape[1], values.dtype))
+        return fold(lambda *args: read(*args[:3], table.at[args[3]].get(mode="fill", fill_value=0)), total)
+
+    return jax.lax.fori_loop(0, len(bounds) - 1, add_rows, total)
+
+
+def _entry_dots(shape: tuple[int, int], terms: _Terms, shares: Array, values: Array) -> Array:
+    def read(dots: Array, entries: Array, slots: Array, product: Array) -> Array:
+        return dots.at[entries].add((gather(values, slots) * product).sum(1))
+
+    return _sweep(shape, terms, shares, values, read, jnp.zeros_like(shares))
+
+
+def _backward(shape: tuple[int, int], inputs: tuple[_Terms, Array, Array], grad: Array) -> tuple[None, ...]:
+    terms, shares, values = jax.tree.map(jnp.asarray, inputs)
+
+    def spread(inner: Array, outer: Array, total: Array) -> Array:
+        def read(total: Array, entries: Array, slots: Array, product: Array) -> Array:
+            return total.at[slots].add(gather(outer, entries)[:, None] * product)
+
+        return _sweep(shape, terms, inner, values, read, total)
+
+    to_values = spread(shares, grad, spread(grad, shares, jnp.zeros_like(values)))
+    return None, _entry_dots(shape, terms, grad, values), to_values
+
+
+_dots = jax.custom_vjp(_entry_dots, nondiff_argnums=(0,))
+_dots.defvjp(lambda shape, *inputs: (_entry_dots(shape, *inputs), inputs), _backward)
