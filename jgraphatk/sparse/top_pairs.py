@@ -12,12 +12,13 @@ from jaxtyping import Array, Float, Int
 from jgraphatk.errors import InputError
 from jgraphatk.sparse.blocks import DenseMatrix
 from jgraphatk.sparse.devices import tile_size
+from jgraphatk.sparse.kernels import gather
 from jgraphatk.sparse.matrix import from_scipy
 from jgraphatk.sparse.operator import Operator
 from jgraphatk.tracing import is_traced
 
 _TILE_ROWS, _TILE_COLUMNS = (256, 4096), (2048, 4096)  # Of the pass that finds each row's best score.
-_READ_ROWS, _READ_FLOATS = (128, 2048), 2**27  # Whole rows that are read at a time.
+_READ_ROWS, _READ_FLOATS = (256, 2048), 2**27  # Whole rows that are read at a time.
 
 Matrix = Operator | Array | np.ndarray | sp.sparray | sp.spmatrix
 
@@ -34,7 +35,7 @@ def top_pairs(
     Args:
       vectors: n × d; an array, an `Operator` or a SciPy matrix.
       count: how many pairs to return. Under `jit` it is static.
-      excluded: n × n, of the same kinds; pairs that are non-zero in its upper triangle are never returned.
+      excluded: n × n, likewise; pairs with a non-zero entry in its upper triangle are never returned.
       lowest: look for the lowest scores.
 
     Returns:
@@ -87,8 +88,9 @@ class _Search(NamedTuple):
 def _search(vectors: Operator, excluded: Operator, count: int, lowest: bool) -> tuple[Array, Array, Array]:
     """The best pairs, how many of them exist, and whether all vectors are finite."""
     vectors, excluded = jax.lax.stop_gradient((vectors, excluded))
-    n, sign = vectors.shape[0], -1.0 if lowest else 1.0
-    height = min(tile_size(*_READ_ROWS), _power_of_two(min(n, _READ_FLOATS // max(vectors.shape))))
+    (n, width), sign = vectors.shape, -1.0 if lowest else 1.0
+    height = min(tile_size(*_READ_ROWS), _power_of_two(min(n, _READ_FLOATS // max(n, width))))
+    members = min(height, _power_of_two(int((n * height / count) ** 0.5)))
     bounds = _row_maxima(vectors.array, sign) if isinstance(vectors, DenseMatrix) else jnp.full(n, jnp.inf)
     # Padding rows have ids from n up, so no column lies to their right.
     bounds = jnp.pad(bounds, (0, -n % height), constant_values=-jnp.inf)
@@ -102,38 +104,31 @@ def _search(vectors: Operator, excluded: Operator, count: int, lowest: bool) -> 
         first = search.reads * height
         rows = jax.lax.dynamic_slice_in_dim(order, first, height)
 
-        def transposed_rows(matrix: Operator) -> Float[Array, "columns height"]:
-            if isinstance(matrix, DenseMatrix):
-                return matrix.array[rows].T
+        def cells(matrix: Operator) -> Array:
+            """Each entry's place in these rows, transposed and flattened; past the end for other entries."""
             sources, columns, values = matrix.entries()
-            cells = jnp.zeros((matrix.shape[1], height), values.dtype).at[columns, rank[sources] - first]
-            return cells.add(values, mode="drop", wrap_negative_indices=False)
+            place = gather(rank, sources) - first
+            is_read = (place >= 0) & (place < height) & (values != 0)
+            return jnp.where(is_read, columns * height + place, matrix.shape[1] * height)
 
-        allowed = (jnp.arange(n)[:, None] > rows[None]) & (transposed_rows(excluded) == 0)
-        tile = jnp.where(allowed, vectors @ (sign * transposed_rows(vectors)), -jnp.inf)
-        scores, places = _candidates(tile, count)
-        pairs = jnp.stack([rows[places % height], places // height], 1)
+        if isinstance(vectors, DenseMatrix):
+            block = vectors.array[rows].T
+        else:
+            block = jax.ops.segment_sum(vectors.entries().values, cells(vectors), width * height)
+        tile = (vectors @ (sign * block.reshape(width, height))).astype(jnp.float32)
+        tile = tile.ravel().at[cells(excluded)].set(-jnp.inf, mode="drop").reshape(n, -1, members)
+        tile = jnp.where(jnp.arange(n)[:, None, None] > rows.reshape(1, -1, members), tile, -jnp.inf)
+        # The best scores lie in the `count` groups with the best maxima, so no large array is sorted.
+        peaks = jnp.maximum(tile.max(2).ravel(), search.scores[-1])  # Ties are quick to pass over.
+        columns, groups = jnp.divmod(jax.lax.top_k(peaks, min(count, len(peaks)))[1], height // members)
+        pairs = jnp.stack([rows.reshape(-1, members)[groups].ravel(), columns.repeat(members)], 1)
+        scores = tile[columns, groups].ravel()
         scores, best = jax.lax.top_k(jnp.concatenate([search.scores, scores]), count)
         return _Search(search.reads + 1, scores, jnp.concatenate([search.pairs, pairs])[best])
 
     start = _Search(jnp.int32(0), jnp.full(count, -jnp.inf, jnp.float32), jnp.zeros((count, 2), jnp.int32))
     _, scores, pairs = jax.lax.while_loop(can_improve, read, start)
     return pairs, (scores > -jnp.inf).sum(), jnp.isfinite(vectors.entries().values).all()
-
-
-def _candidates(tile: Float[Array, "n height"], count: int) -> tuple[Array, Array]:
-    """Some scores that include the `count` best, and their places in the flattened tile.
-
-    The best scores lie in the `count` groups with the best maxima, so no large array is sorted.
-    """
-    groups = tile.astype(jnp.float32).reshape(
-        min(tile.shape[1], _power_of_two(int((tile.size / count) ** 0.5))), -1
-    )
-    members, size = groups.shape
-    best = jax.lax.top_k(groups.max(0), min(count, size))[1]
-    return groups[:, best].ravel(), (
-        size * jnp.arange(members, dtype=jnp.int32)[:, None] + best[None]
-    ).ravel()
 
 
 def _row_maxima(vectors: Float[Array, "n d"], sign: float) -> Float[Array, "n"]:

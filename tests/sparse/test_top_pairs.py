@@ -78,15 +78,15 @@ def test_bad_arguments_are_refused(vectors, count, size, message):
 
 def test_operators_under_jit_and_vmap_where_a_weight_of_zero_is_no_edge():
     first = SparseMatrix.from_scipy(sp.csr_array([[1.0], [2.0], [3.0]]))
-    clean = SparseMatrix.from_scipy(sp.csr_array(([0.0, 1.0], ([2, 1], [3, 3])), (4, 4)))
+    clean = SparseMatrix.from_scipy(sp.csr_array(([0.0], ([2], [3])), (4, 4)))
 
     def search(last, weight):
         vectors = BlockMatrix((first, DenseMatrix(last.reshape(1, 1))), ((0, 0), (3, 0)))
         added = EdgeList(jnp.array([1]), jnp.array([3]), weight[None], (4, 4))
         return top_pairs(vectors, 6, BlockMatrix((clean, added), ((0, 0), (0, 0))))
 
-    cancelled, kept = jax.jit(jax.vmap(search))(jnp.array([4.0, -1.0]), jnp.array([-1.0, 0.0])).tolist()
-    assert cancelled == [[2, 3], [1, 3], [1, 2], [0, 3], [0, 2], [0, 1]]
+    absent, kept = jax.jit(jax.vmap(search))(jnp.array([4.0, -1.0]), jnp.array([0.0, 0.5])).tolist()
+    assert absent == [[2, 3], [1, 3], [1, 2], [0, 3], [0, 2], [0, 1]]
     assert kept == [[1, 2], [0, 2], [0, 1], [0, 3], [2, 3], [0, 0]]
 
 
