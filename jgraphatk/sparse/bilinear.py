@@ -67,11 +67,12 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, call: _Call) -> t
 
 
 def _transpose(cotangent: Array, first: Any, second: Any, *indices: Array, call: _Call) -> list[Array | None]:
+    if isinstance(cotangent, ad.Zero):
+        return [None] * (2 + len(indices))
     is_first = ad.is_undefined_primal(first)
     unknown, known = (first, second) if is_first else (second, first)
     roles = [role for role in (VALUES, LEFT, RIGHT) if role != call.wanted]
     wanted, other = roles if is_first else roles[::-1]
-    cotangent = ad.instantiate_zeros(cotangent)
     operands = (cotangent, known) if call.wanted < other else (known, cotangent)
     result = _contract_p.bind(
         *operands, *indices, call=call._replace(wanted=wanted, shape=unknown.aval.shape)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import functools
-import operator
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterator
 
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int
 
+from jgraphatk.sparse.kernels import pinned, with_rows
 from jgraphatk.sparse.operator import Entries, Operator
 
 
@@ -34,11 +34,11 @@ class DenseMatrix(Operator, struct.PyTreeNode):
     def with_values(self, values: Array) -> DenseMatrix:
         return DenseMatrix(values.reshape(self.shape))
 
-    def _product(self, dense: Array) -> Array:
-        return self.array @ dense
+    def _product(self, dense: Array, height: int) -> Array:
+        return with_rows(self.array @ dense[: self.shape[1]], height)
 
     def pair_scores(self, left: Array, right: Array) -> Array:
-        return (left @ right.T).ravel()
+        return (left[: self.shape[0]] @ right[: self.shape[1]].T).ravel()
 
     def row_sums(self) -> Array:
         return self.array.sum(1)
@@ -83,7 +83,7 @@ class BlockMatrix(Operator, struct.PyTreeNode):
 
     @property
     def shape(self) -> tuple[int, int]:
-        placed = list(self._placed())
+        placed = list(leaves(self))
         return max(rows.stop for _, rows, _ in placed), max(columns.stop for *_, columns in placed)
 
     @property
@@ -91,42 +91,74 @@ class BlockMatrix(Operator, struct.PyTreeNode):
         return BlockMatrix(tuple(block.T for block in self.blocks), tuple(at[::-1] for at in self.corners))
 
     def entries(self) -> Entries:
-        parts = [
-            (entries.rows + row, entries.columns + column, entries.values)
-            for entries, (row, column) in zip((b.entries() for b in self.blocks), self.corners, strict=True)
-        ]
-        return Entries(*map(jnp.concatenate, zip(*parts, strict=True)))
+        return _joined(leaves(self))
 
     def with_values(self, values: Array) -> BlockMatrix:
         ends = np.cumsum([block.entries().values.shape[0] for block in self.blocks])
         parts = zip(self.blocks, jnp.split(values, ends[:-1]), strict=True)
         return BlockMatrix(tuple(block.with_values(part) for block, part in parts), self.corners)
 
-    def _product(self, dense: Array) -> Array:
-        return self._add((rows, block @ dense[columns]) for block, rows, columns in self._placed())
-
     def pair_scores(self, left: Array, right: Array) -> Array:
-        scores = [block.pair_scores(left[rows], right[columns]) for block, rows, columns in self._placed()]
-        return jnp.concatenate(scores)
+        placed = leaves(self._merged())
+        return jnp.concatenate([b.pair_scores(left[r.start :], right[c.start :]) for b, r, c in placed])
 
     def row_sums(self) -> Array:
-        return self._add((rows, block.row_sums()) for block, rows, _ in self._placed())
+        height = self.shape[0]
+        parts = (
+            jnp.pad(block.row_sums(), (r.start, height - r.stop)) for block, r, _ in leaves(self._merged())
+        )
+        return sum(parts, jnp.zeros(height, jnp.float32))
 
     def with_diagonal(self, value: float) -> BlockMatrix:
         # Blocks whose corner is off the diagonal must not cross it.
-        blocks = (b.with_diagonal(value) if r.start == c.start else b for b, r, c in self._placed())
+        placed = zip(self.blocks, self.corners, strict=True)
+        blocks = (block.with_diagonal(value) if row == column else block for block, (row, column) in placed)
         return BlockMatrix(tuple(blocks), self.corners)
 
-    def _placed(self) -> Iterator[tuple[Operator, slice, slice]]:
-        for block, (row, column) in zip(self.blocks, self.corners, strict=True):
-            yield block, slice(row, row + block.shape[0]), slice(column, column + block.shape[1])
-
-    def _add(self, parts: Iterable[tuple[slice, Array]]) -> Array:
-        padded = (
-            jnp.pad(part, [(rows.start, self.shape[0] - rows.stop)] + [(0, 0)] * (part.ndim - 1))
-            for rows, part in parts
+    def fixed(self) -> BlockMatrix:
+        merged = self._merged()
+        normalized = merged.normalized()
+        return _FixedBlocks(
+            merged.blocks, merged.corners, normalized.with_values(normalized.entries().values)
         )
-        return functools.reduce(operator.add, padded)
+
+    def _product(self, dense: Array, height: int) -> Array:
+        # A block in the top left corner takes the whole shape for free, and XLA adds the others in place.
+        total = jnp.zeros((height, dense.shape[1]), jnp.float32)
+        for block, rows, columns in leaves(self._merged()):
+            if rows.start or columns.start:
+                part = block @ dense[columns]
+                total = total.astype(jnp.result_type(total, part)).at[rows].add(part)
+            else:
+                total += block._product(dense, height)
+        return pinned(total)[0]  # Or XLA would add a bias before the small blocks, in a pass of its own.
+
+    def _merged(self) -> BlockMatrix:
+        """The same entries in the same order, unnested, with each run of edge lists as one list."""
+        placed: list[tuple[Operator, tuple[int, int]]] = []
+        for is_list, run in itertools.groupby(leaves(self), lambda leaf: isinstance(leaf[0], EdgeList)):
+            if is_list:
+                placed.append((EdgeList(*_joined(run), self.shape), (0, 0)))
+            else:
+                placed.extend((block, (rows.start, columns.start)) for block, rows, columns in run)
+        return BlockMatrix(*zip(*placed, strict=True))
+
+
+class _FixedBlocks(BlockMatrix):
+    """An adjacency with Â folded into a second set of values."""
+
+    folded: Operator
+
+    def normalized(self) -> Operator:
+        return self.folded
+
+
+def _joined(placed: Iterator[tuple[Operator, slice, slice]]) -> Entries:
+    def moved(block: Operator, down: slice, right: slice) -> Entries:
+        rows, columns, values = block.entries()
+        return Entries(rows + down.start, columns + right.start, values)
+
+    return Entries(*map(jnp.concatenate, zip(*itertools.starmap(moved, placed), strict=True)))
 
 
 def leaves(matrix: Operator, row: int = 0, column: int = 0) -> Iterator[tuple[Operator, slice, slice]]:

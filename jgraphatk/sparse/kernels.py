@@ -1,7 +1,7 @@
 """The kernels that all sparse work reduces to, as they run on one device."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +12,27 @@ from jgraphatk.sparse.bilinear import LEFT, VALUES
 
 _LANES = 8  # The CPU kernel takes five times as long where the width is not a multiple of this.
 _TILE_FLOATS = 2**16  # A tile's gathered rows stay in a CPU's cache.
+_WARP_ENTRIES = 32
 _TILE_ENTRIES = 2**17  # On a CPU, XLA stores the whole input of a scatter.
 
 
 def gather(array: Array, indices: Int[Array, "..."]) -> Array:
     """array[indices] for indices that were checked on the host."""
     return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def with_rows(array: Array, height: int) -> Array:
+    """A matrix cut, or padded with zeros, to that many rows."""
+    return jnp.pad(array[:height], ((0, max(0, height - len(array))), (0, 0)))
+
+
+def pinned(*arrays: Any) -> Any:
+    """The arrays, tied together so that no work on them leaves a loop in which any of them changes.
+
+    XLA would lift two copies of such work out, for training and for validation, and could then no longer
+    see that those two passes share their products.
+    """
+    return jax.lax.optimization_barrier(arrays)
 
 
 def as_tiles(items: Shaped[Array, "count"], most: int) -> Shaped[Array, "tiles size"]:
@@ -49,10 +64,11 @@ def csr_product(
         padded = jnp.pad(dense, ((0, 0), (0, -width % _LANES)))
         return (BCSR((values, columns, offsets), shape=(height, len(dense))) @ padded)[:, :width]
     # Told that rows are sorted, XLA sums each run in registers. On a GPU that beats cuSPARSE.
-    runs = jnp.where(jnp.arange(len(rows)) < offsets[-1], rows, height)
-    return jax.ops.segment_sum(
-        values[:, None] * gather(dense, columns), runs, height, indices_are_sorted=True
-    )
+    # It starts one warp per row of the result, so spare rows spread a few long rows over the whole GPU.
+    segments = max(height, len(rows) // _WARP_ENTRIES)
+    runs = jnp.where(jnp.arange(len(rows)) < offsets[-1], rows, segments)
+    terms = values[:, None] * gather(dense, columns)
+    return jax.ops.segment_sum(terms, runs, segments, indices_are_sorted=True)[:height]
 
 
 def pair_dots(
@@ -83,10 +99,10 @@ class Coordinates(NamedTuple):
     def kernel(self, wanted: int, height: int, first: Array, second: Array, on_cpu: bool) -> Array:
         if wanted == VALUES:
             return pair_dots(first, second, self.rows, self.columns, on_cpu)
+        *entries, dense = pinned(*(self if wanted == LEFT else self[::-1]), first, second)
 
         def add(total: Array, targets: Array, sources: Array, values: Array) -> Array:
-            return total.at[targets].add(values[:, None] * second[sources])
+            return total.at[targets].add(values[:, None] * dense[sources])
 
-        entries = (*(self if wanted == LEFT else self[::-1]), first)
         zeros = jnp.zeros((height, second.shape[1]), second.dtype)
         return fold_tiles(add, zeros, entries, _TILE_ENTRIES) if on_cpu else add(zeros, *entries)

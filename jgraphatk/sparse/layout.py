@@ -11,6 +11,9 @@ from jgraphatk.sparse.pattern import Pattern
 
 MAX_SLOTS = 2**31 - 1
 
+# A long row is cut where at least this many panels of so many columns each leave it so many entries.
+_LEAST_PANELS, _PANEL_COLUMNS, _PANEL_ENTRIES = 4, 2048, 48
+
 
 def capacity(count: int) -> int:
     """Rounds up to one of four sizes per doubling, so at most a fifth of the slots are unused.
@@ -78,4 +81,17 @@ def lay_out(
         return values, transposed, transposed  # An adjacency's pattern is its own transpose.
     to_backward = np.empty(forward.used.size, np.int32)
     to_backward[flipped.data] = backward.slots()
-    return values, forward.pattern(to_backward[forward.used.ravel()]), transposed
+    mirror = to_backward[forward.used.ravel()]
+    return values, forward.pattern(mirror), transposed.replace(panels=_panels(matrix, mirror, mesh))
+
+
+def _panels(matrix: sp.csr_array, mirror: np.ndarray, mesh: Mesh | None) -> Pattern | None:
+    """The `panels` of the matrix's transpose, if that has long rows, as transposed features do."""
+    height, width = matrix.shape
+    count = min(height // _PANEL_COLUMNS, capacity(matrix.nnz) // (_PANEL_ENTRIES * width))
+    if count < _LEAST_PANELS:
+        return None
+    first_rows = (np.arange(height) * count // height * width).astype(np.int32)
+    columns = matrix.indices + np.repeat(first_rows, np.diff(matrix.indptr))
+    stacked = sp.csr_array((mirror, columns, matrix.indptr), (height, count * width)).T.tocsr()
+    return _Layout(stacked, mesh).pattern(stacked.data)

@@ -82,7 +82,16 @@ class _FixedAdjacency(SparseMatrix):
 
 
 def from_scipy(matrix: sp.sparray | sp.spmatrix, devices: int = 1, *, transpose: bool = True) -> Operator:
-    """The faster operator for a matrix: CSR, or dense where it is mostly filled, as embeddings are."""
+    """Moves a SciPy matrix to the device, in the form that multiplies faster there.
+
+    Args:
+      matrix: in any sparse format. Repeated entries add up.
+      devices: split a sparse matrix by rows over this many devices.
+      transpose: lay the transpose out too. Only the speed of gradients and of `.T` depends on it.
+
+    Returns:
+      A `SparseMatrix`, or a `DenseMatrix` if the matrix is well filled, as embeddings are.
+    """
     if matrix.nnz > _DENSE_FROM * matrix.shape[0] * matrix.shape[1]:
         return DenseMatrix(jnp.asarray(matrix.toarray(), jnp.float32))
     return SparseMatrix.from_scipy(matrix, devices, transpose=transpose)

@@ -11,7 +11,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int
 
 from jgraphatk.sparse.bilinear import LEFT, VALUES, Form, contract
-from jgraphatk.sparse.kernels import Coordinates
+from jgraphatk.sparse.kernels import Coordinates, with_rows
 
 
 class Entries(NamedTuple):
@@ -23,7 +23,18 @@ class Entries(NamedTuple):
 
 
 class Operator(abc.ABC):
-    """A matrix with a fixed set of stored entries, differentiable in their values."""
+    """A matrix with a fixed set of stored entries: a graph's adjacency, its features, or a set of pairs.
+
+    It is a pytree. Its products and pair scores have derivatives of every order, in the values and in the
+    dense operands, and work under `jit` and `vmap`.
+
+    Examples:
+      >>> import scipy.sparse as sp
+      >>> from jgraphatk.sparse import from_scipy
+      >>> matrix = from_scipy(2 * sp.eye_array(5, k=1))
+      >>> (matrix @ jnp.arange(5.0)[:, None]).ravel().tolist()
+      [2.0, 4.0, 6.0, 8.0, 0.0]
+    """
 
     @property
     @abc.abstractmethod
@@ -47,7 +58,7 @@ class Operator(abc.ABC):
         """The product with a dense matrix."""
         if dense.ndim != 2 or len(dense) != self.shape[1]:
             raise ValueError(f"cannot multiply a {self.shape} matrix by a {dense.shape} array")
-        return self._product(dense)
+        return self._product(dense, self.shape[0])
 
     def pair_scores(
         self, left: Float[Array, "rows width"], right: Float[Array, "columns width"]
@@ -83,8 +94,9 @@ class Operator(abc.ABC):
         """A few rows as a dense array, at the cost of one product of that width."""
         return (self.T @ jax.nn.one_hot(rows, self.shape[0], axis=0)).T
 
-    def _product(self, dense: Array) -> Array:
-        return contract(self._form(), LEFT, (self.shape[0], dense.shape[1]), self.entries().values, dense)
+    def _product(self, dense: Array, height: int) -> Array:
+        """The product, as if empty rows and columns made the matrix height × len(dense)."""
+        return contract(self._form(), LEFT, (height, dense.shape[1]), self.entries().values, dense)
 
     def _form(self) -> Form:
         return Coordinates(*self.entries()[:2])
@@ -112,8 +124,9 @@ class _Scaled(Operator, struct.PyTreeNode):
     def with_values(self, values: Array) -> Operator:
         return self.inner.with_values(values)
 
-    def _product(self, dense: Array) -> Array:
-        return self.left[:, None] * (self.inner @ (self.right[:, None] * dense))
+    def _product(self, dense: Array, height: int) -> Array:
+        product = self.inner @ (self.right[:, None] * dense[: self.shape[1]])
+        return with_rows(self.left[:, None] * product, height)
 
     def pair_scores(self, left: Array, right: Array) -> Array:
         return self.inner.pair_scores(left, right)

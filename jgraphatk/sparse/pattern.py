@@ -9,7 +9,9 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Int
 
 from jgraphatk.sparse.devices import run_by_rows
-from jgraphatk.sparse.kernels import csr_product, pair_dots
+from jgraphatk.sparse.kernels import csr_product, gather, pair_dots, pinned, with_rows
+
+_LEAST_PANEL_WIDTH = 16
 
 
 class Pattern(struct.PyTreeNode):
@@ -22,6 +24,9 @@ class Pattern(struct.PyTreeNode):
     mirror: Int[Array, "slots"] | None  # The same entry's slot in the transposed pattern, if there is one.
     shape: tuple[int, int] = struct.field(pytree_node=False)
     mesh: Mesh | None = struct.field(pytree_node=False)
+    # Where rows are long: the same entries, with runs of columns stacked one below the other, so that a
+    # product reads its operand a run at a time, from the cache. Its `mirror` gives the slots in this pattern.
+    panels: Pattern | None = None
 
     def row_slots(self) -> tuple[Int[Array, "rows"], Int[Array, "rows"]]:
         """Each row's first slot, and the one after its last."""
@@ -31,13 +36,20 @@ class Pattern(struct.PyTreeNode):
 
     def product(self, values: Array, dense: Array, height: int, on_cpu: bool) -> Array:
         """The first `height` rows of the product of these values with `dense`. Missing rows are zero."""
+        panels, offsets = self.panels, self.offsets
+        if panels is not None and panels.mirror is not None and dense.shape[1] >= _LEAST_PANEL_WIDTH:
+            stacked = panels.product(gather(values, panels.mirror), dense, panels.shape[0], on_cpu)
+            return with_rows(stacked.reshape(-1, self.shape[0], dense.shape[1]).sum(0), height)
+        if self.mesh is None and height >= offsets.shape[1]:
+            offsets, dense = pinned(offsets, dense)
+            offsets = jnp.pad(offsets, ((0, 0), (0, height + 1 - offsets.shape[1])), mode="edge")
 
         def kernel(values: Array, rows: Array, columns: Array, offsets: Array, dense: Array) -> Array:
             own_rows = jax.lax.rem(rows, offsets.shape[1] - 1) if self.mesh else rows  # Counted from 0.
             return csr_product(values, own_rows, columns, offsets[0], dense, on_cpu)
 
-        product = run_by_rows(kernel, self.mesh, (values, self.rows, self.columns, self.offsets), (dense,))
-        return jnp.pad(product[:height], ((0, max(0, height - len(product))), (0, 0)))
+        parts = values, self.rows, self.columns, offsets
+        return with_rows(run_by_rows(kernel, self.mesh, parts, (dense,)), height)
 
     def dots(self, left: Array, right: Array, on_cpu: bool) -> Array:
         """left[i] · right[j] for every entry (i, j), and 0 in unused slots."""

@@ -51,6 +51,14 @@ def blocks():
     return BlockMatrix(parts, ((0, 0), (0, 0), (8, 0), (0, 6)))
 
 
+def nested_blocks():
+    """A corner that is smaller than the whole, edge lists off the corner, and CSR rows below."""
+    top = BlockMatrix(
+        (csr(MATRIX[:5, :6]), edge_list(MATRIX[:5, 6:]), edge_list(MATRIX[5:8])), ((0, 0), (0, 6), (5, 0))
+    )
+    return BlockMatrix((top, csr(MATRIX[8:])), ((0, 0), (8, 0)))
+
+
 def scaled(build):
     unscaled = MATRIX / ROW_SCALE[:, None] / COLUMN_SCALE
     return build(unscaled).scaled(jnp.asarray(ROW_SCALE), jnp.asarray(COLUMN_SCALE))
@@ -64,6 +72,12 @@ OPERATORS = {
     "dense": lambda: DenseMatrix(jnp.asarray(MATRIX)),
     "edge list": edge_list,
     "blocks": blocks,
+    "nested blocks": nested_blocks,
+    "blocks on 2 devices": lambda: BlockMatrix((csr(MATRIX[:7], 2), edge_list(MATRIX[7:])), ((0, 0), (7, 0))),
+    "blocks around a scaled dense one": lambda: BlockMatrix(
+        (DenseMatrix(MATRIX[:7, :8] / 2).scaled(jnp.full(7, 2.0), jnp.ones(8)), csr(MATRIX[7:])),
+        ((0, 0), (7, 0)),
+    ),
     "scaled edge list": lambda: scaled(edge_list),
 }
 
@@ -381,3 +395,60 @@ def test_a_long_edge_list_is_right_and_holds_no_array_of_slots_by_width(monkeypa
     for actual, wanted in zip(compiled(values, right), expected, strict=True):
         np.testing.assert_allclose(actual, wanted, atol=1e-3)
     assert compiled.memory_analysis().temp_size_in_bytes < len(rows) * 64  # A quarter of that array.
+
+
+def attached(n=50, m=3):
+    """An adjacency with new nodes, as blocks and as a dense array."""
+    dense = np.triu(normal(17, n + m, n + m) > 1, 1).astype(np.float32)
+    clean = sp.csr_array(dense[:n, :n] + dense[:n, :n].T + np.eye(n))
+    clean.setdiag(0)
+    new = edge_list(dense * (np.arange(n + m) >= n))
+    diagonal = EdgeList(jnp.arange(m), jnp.arange(m), jnp.zeros(m), (m, m))
+    parts = SparseMatrix.from_scipy(clean), diagonal, new, new.T
+    return BlockMatrix(parts, ((0, 0), (n, n), (0, 0), (0, 0))), dense + dense.T
+
+
+def test_fixed_blocks_keep_their_entries_and_normalise_as_a_gcn_does():
+    matrix, dense = attached()
+    looped = dense + np.eye(len(dense))
+    fixed = jax.jit(BlockMatrix.fixed)(matrix)
+    jax.tree.map(np.testing.assert_array_equal, fixed.entries(), matrix.entries())
+    assert_close(
+        densify(*fixed.normalized().entries(), dense.shape), looped / np.sqrt(np.outer(*[looped.sum(1)] * 2))
+    )
+    emptied = fixed.with_values(0 * fixed.entries().values)
+    assert_close(densify(*emptied.normalized().entries(), dense.shape), np.eye(len(dense)))
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="reads a program for the CPU")
+def test_two_passes_of_a_loop_share_their_product_and_the_blocks_are_added_in_place():
+    def loop(matrix, start):
+        matrix = matrix.fixed()
+
+        def step(_, state):
+            return jnp.sin(matrix.normalized() @ state) + jnp.cos(matrix.normalized() @ state)
+
+        return jax.lax.fori_loop(0, 5, step, start)
+
+    program = jax.jit(loop).trace(attached()[0], jnp.ones((53, 16))).lower()
+    text = program.compile().as_text()
+    assert re.findall(rf"= (f32\S*?\])\S* custom-call.*{NATIVE}", text) == ["f32[53,16]"]
+    assert len(re.findall(r"f32\[53,16\]\S* scatter\(", text)) == 1
+    assert not re.search(r"f32\[53,16\]\S* broadcast\(%constant", text)
+
+
+@pytest.mark.parametrize("devices", [1, 4])
+def test_long_rows_of_a_transpose_are_multiplied_in_panels(devices):
+    features = sp.random_array((9001, 7), density=0.1, format="csr", dtype=np.float32, rng=0)
+    matrix, left = SparseMatrix.from_scipy(features, devices), normal(18, 9004, 16)
+    assert matrix.transposed.panels.shape == (4 * 7, 9001)
+
+    @jax.jit
+    def run(matrix):
+        taller = BlockMatrix((matrix, DenseMatrix(jnp.zeros((3, 7)))), ((0, 0), (9001, 0)))
+        return matrix.T @ left[:9001], jax.grad(lambda right: (left * (taller @ right)).sum())(
+            jnp.ones((7, 16))
+        )
+
+    for product in run(matrix):
+        assert_close(product, features.T @ left[:9001])
