@@ -9,7 +9,7 @@ from jgraphatk.graph import GraphLike, to_arrays
 from jgraphatk.models.layers import Layer, NodeInputs
 from jgraphatk.models.networks import Network
 from jgraphatk.models.noise import Dropout
-from jgraphatk.models.similarity import edge_cosines, feature_cosines, passes
+from jgraphatk.models.similarity import ComparesFeatures, edge_cosines, feature_cosines, passes
 from jgraphatk.sparse import Operator
 
 THRESHOLD = 0.1
@@ -40,8 +40,17 @@ class _Convolution(Layer):
         return self.add_bias(matrix @ self.linear("kernel", inputs))
 
 
-class GnnGuard(Network):
-    """A GCN that, before each layer, drops edges between unlike inputs for good and reweights the rest."""
+class GnnGuard(Network, ComparesFeatures):
+    """A GCN that, before each layer, drops edges between unlike inputs for good and reweights the rest.
+
+    Called as `network(graph, train)`, it returns a row of logits per node.
+
+    Attributes:
+      outputs: the number of classes.
+      hidden: the width of all layers but the last.
+      layers: the number of layers.
+      dropout: the share of hidden units that training drops.
+    """
 
     @nn.compact
     def __call__(self, graph: GraphLike, train: bool = False) -> Float[Array, "n outputs"]:

@@ -8,7 +8,7 @@ from jgraphatk.graph import GraphArrays, GraphLike, to_arrays
 from jgraphatk.models.layers import Layer, NodeInputs
 from jgraphatk.models.networks import Network
 from jgraphatk.models.noise import Dropout
-from jgraphatk.models.similarity import edge_cosines, feature_cosines, passes
+from jgraphatk.models.similarity import ComparesFeatures, edge_cosines, feature_cosines, passes
 from jgraphatk.sparse import Operator
 
 THRESHOLD = 0.1
@@ -34,8 +34,17 @@ class RgatLayer(Layer):
         return self.add_bias((weighted @ messages) / weighted.row_sums()[:, None])
 
 
-class Rgat(Network):
-    """RGAT layers with LayerNorm, ReLU and dropout between them."""
+class Rgat(Network, ComparesFeatures):
+    """RGAT layers with LayerNorm, ReLU and dropout between them.
+
+    Called as `network(graph, train)`, it returns a row of logits per node.
+
+    Attributes:
+      outputs: the number of classes.
+      hidden: the width of all layers but the last.
+      layers: the number of layers.
+      dropout: the share of hidden units that training drops.
+    """
 
     @nn.compact
     def __call__(self, graph: GraphLike, train: bool = False) -> Float[Array, "n outputs"]:

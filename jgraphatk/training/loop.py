@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jgraphatk.errors import DivergedError
 from jgraphatk.keys import bulk_key
+from jgraphatk.models.similarity import ComparesFeatures, with_cosines
 from jgraphatk.settings import Schedule
 from jgraphatk.tracing import is_traced, jit_loop
 from jgraphatk.training.trainer import State, Trainer, Variables
@@ -139,7 +140,8 @@ def _train(
     stopping.defjvp(lambda primals, tangents: jax.jvp(scanned, primals, tangents))
 
     init_key, epoch_key = jax.random.split(bulk_key(key))
-    data = data.replace(graph=data.graph.fixed())
+    graph, model = data.graph.fixed(), getattr(trainer.objective, "model", None)
+    data = data.replace(graph=with_cosines(graph) if isinstance(model, ComparesFeatures) else graph)
     state = trainer.init(init_key, data) if state is None else state
     zero, blank = jnp.int32(0), jnp.full(length, jnp.nan)
     start = _Carry(
