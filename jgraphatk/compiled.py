@@ -9,8 +9,8 @@ from typing import Any
 
 import jax
 
-# Both are several times what a sweep of all methods on one graph reuses. Linux allows 65,530 maps.
-MOST_PROGRAMS, MOST_MAPS = 2_000, 25_000
+# A model or an attack is a few programs and, on a CPU, 300 to 700 maps. Linux allows 65,530.
+MOST_PROGRAMS, MOST_MAPS = 600, 25_000
 
 
 @dataclasses.dataclass

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 from jax.extend.core import get_opaque_trace_state
 
+from jgraphatk.compiled import free_programs
 from jgraphatk.settings.compiler import LOOP_OPTIONS
 
 with jax.core.eval_context():
@@ -25,6 +26,9 @@ def jit_loop(function: Callable[..., Any], **jit_settings: Any) -> Callable[...,
 
     @functools.wraps(function)
     def compiled(*args: Any, **kwargs: Any) -> Any:
-        return (nested if is_traced() else outermost)(*args, **kwargs)
+        if is_traced():
+            return nested(*args, **kwargs)
+        free_programs()
+        return outermost(*args, **kwargs)
 
     return compiled

@@ -1,6 +1,5 @@
 """The commands that look at a graph: `info` and `detect`."""
 
-import dataclasses
 import json
 import sys
 from collections.abc import Sequence
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jgraphatk import data, defenses
+from jgraphatk.cli.main import with_flags
 from jgraphatk.cli.tables import align
 from jgraphatk.errors import InputError
 from jgraphatk.settings import DataConfig
@@ -21,7 +21,7 @@ SUSPECTS_SHOWN = 10
 def info(configs: Sequence[DataConfig], options: InfoConfig) -> None:
     """Prints what was read from each graph."""
     for position, config in enumerate(configs):
-        graph = data.load(data_dir=options.data_dir, **dataclasses.asdict(config))
+        graph = data.load(data_dir=options.data_dir, **vars(config))
         facts = {"dataset": config.dataset} | data.summarize(graph)
         if options.json:
             print(json.dumps(facts))
@@ -39,9 +39,9 @@ def detect(config: DataConfig, source: InputConfig, output: OutputConfig) -> Non
     path = Path(output.out).expanduser() / "suspects.csv"
     if path.exists() and any(file.exists() and file.samefile(path) for file in config.source_files()):
         raise InputError(f"{path} is an input, and the scores would take its place; choose another `out`")
-    graph = data.load(data_dir=source.data_dir, **dataclasses.asdict(config))
+    graph = data.load(data_dir=source.data_dir, **vars(config))
     if graph.notes:
-        print(printable(f"{config.dataset}: {'; '.join(graph.notes)}"), file=sys.stderr)
+        print(printable(with_flags(f"{config.dataset}: {'; '.join(graph.notes)}")), file=sys.stderr)
     suspects = defenses.rank_suspects(graph)
     write_csv(path, suspects)
     top = suspects.nlargest(SUSPECTS_SHOWN, "score")
@@ -61,4 +61,4 @@ def _in_words(value: Any) -> str:
             return _in_words([f"{name}: {_in_words(item)}" for name, item in value.items()])
         case list() | tuple():
             return "; ".join(map(_in_words, value)) or "–"
-    return str(value)
+    return with_flags(str(value))

@@ -78,10 +78,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def with_flags(message: str) -> str:
     """Spells each `setting` or `setting=value` of a message as its flag. Other names keep their backticks."""
-    names = {
-        name for command in COMMANDS.values() for kind in command.config_types for name in kind.settings()
-    }
-    return re.sub(rf"`((?:{'|'.join(names)})(?:[.=][^`]*)?)`", r"--\1", message)
+    kinds = {kind for command in COMMANDS.values() for kind in command.config_types}
+    names = "|".join(name for kind in kinds for name in kind.settings())
+    return re.sub(rf"`((?:{names})(?:[.=][^`]*)?)`", r"--\1", message)
 
 
 def _dispatch(name: str = "--help", *arguments: str) -> None:

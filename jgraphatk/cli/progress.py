@@ -4,8 +4,10 @@ import sys
 
 from tqdm import tqdm
 
+from jgraphatk.cli.main import with_flags
 from jgraphatk.sweeps.jobs import LEADING_COLUMNS, Outcome
 from jgraphatk.sweeps.run import Progress
+from jgraphatk.text import printable
 
 
 class ShownProgress(Progress):
@@ -16,7 +18,7 @@ class ShownProgress(Progress):
         self._ended = self._failed = self._missing = 0
 
     def note(self, text: str) -> None:
-        tqdm.write(text, file=sys.stderr)
+        tqdm.write(printable(with_flags(text)), file=sys.stderr)
 
     def start(self, missing: int, total: int) -> None:
         self._missing = missing

@@ -15,6 +15,7 @@ import scipy
 from jaxtyping import PRNGKeyArray
 
 import jgraphatk
+from jgraphatk.compiled import free_programs
 from jgraphatk.defenses import Defense, Pipeline, fit_pipeline
 from jgraphatk.errors import InputError, SettingError
 from jgraphatk.evaluation.stages import Stages
@@ -146,6 +147,7 @@ def start(
         raise SettingError(
             f"`defense` must name a function that returns a Defense, not a {type(defense).__name__}"
         )
+    free_programs()
     stages = stages or Stages()
     stages.start_trial(kind, graph.digest, seed)
     # Results must not depend on a user's own setting of the width of numbers.

@@ -19,7 +19,8 @@ def link_model(config: BackdoorConfig) -> Autoencoder:
     own = is_import_path(config.model)
     autoencoder = gae if own else config.bind("model")
     encoder = _network(config, "model" if own else "encoder", any_width=own)
-    return autoencoder(encoder, config.bind("decoder")())
+    decoder = config.bind("decoder")
+    return autoencoder(encoder, decoder if isinstance(decoder, nn.Module) else decoder())
 
 
 def node_model(config: InjectConfig, num_classes: int) -> nn.Module:

@@ -209,10 +209,9 @@ class Config(metaclass=_TakesOwnSettings):
             return configured(load(link), ours | chosen.settings)
 
         links = list(map(bound, chosen.links if isinstance(chosen, Own) else chosen.split("+")))
-        if name != _CHAINED:
+        if name != _CHAINED or len(links) == 1 and callable(links[0]):
             return links[0]
-        defenses = [link() if callable(link) else link for link in links]
-        return lambda: _CHAIN.load()(*defenses) if len(defenses) > 1 else defenses[0]
+        return lambda: _CHAIN.load()(*(link() if callable(link) else link for link in links))
 
     def resolved(self, *groups: str) -> dict[str, Any]:
         """The settings that have an effect, with methods' defaults filled in; of some groups, or of all.

@@ -8,12 +8,10 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import cloudpickle
-
 from jgraphatk.errors import InputError
 from jgraphatk.graph import Graph
 from jgraphatk.sweeps.dispatch import Pool
-from jgraphatk.sweeps.execute import Runner, run_sent
+from jgraphatk.sweeps.execute import Runner
 from jgraphatk.sweeps.jobs import Job
 
 try:
@@ -73,7 +71,7 @@ class _Cluster:
         place = {"workers": [slot[0]]}
         if slot not in self.runners:
             self.runners[slot] = self.send(self.runner, **place)
-        task = self.send(functools.partial(run_sent, cloudpickle.dumps(job)), **place)
+        task = self.send(functools.partial(Runner.run, job=job.pickled()), **place)
         executor = self.client.get_executor(pure=False, **place)
         return executor.submit(operator.call, task, self.runners[slot], self.sent(graph))
 

@@ -8,13 +8,14 @@ from concurrent import futures
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
 from jgraphatk.graph import Graph
 from jgraphatk.settings import TASKS
 from jgraphatk.settings.compiler import CORES
-from jgraphatk.sweeps.execute import Batch, Fields, Runner
+from jgraphatk.sweeps.execute import Fields
 from jgraphatk.sweeps.jobs import Job, Outcome, Outcomes
+
+Batch = tuple[Graph, list[Job]]  # Jobs of one graph and one seed, which share work in one slot.
 
 POLL_SECONDS = 1.0  # How soon it is noticed that a worker has come, gone or paused.
 _DIED = "its worker died, most often for lack of memory; use fewer workers or a larger machine"
@@ -41,7 +42,7 @@ class Pool(NamedTuple):
 
 def dispatch(batches: Sequence[Batch], opened: contextlib.AbstractContextManager[Pool]) -> Outcomes:
     """Yields each job's outcome as it finishes. A batch stays in its slot for as long as that can work."""
-    running: dict[Any, tuple[futures.Future[Fields], Batch]] = {}
+    running: dict[Any, tuple[futures.Future[Fields], Graph, list[Job]]] = {}
     losses: collections.Counter[str] = collections.Counter()
 
     def settle(future: futures.Future[Fields], job: Job, is_paused: bool) -> Fields:
@@ -57,43 +58,40 @@ def dispatch(batches: Sequence[Batch], opened: contextlib.AbstractContextManager
             slots, ended = pool.slots(), []
             for slot in {**running, **slots}:
                 if slot in running and (running[slot][0].done() or not slots.get(slot)):
-                    future, (graph, jobs) = running.pop(slot)
+                    future, graph, jobs = running.pop(slot)
                     if fields := settle(future, jobs[0], is_paused=slots.get(slot) is False):
                         ended.append(Outcome(jobs[0], **fields))
-                    if rest := jobs[bool(fields) :]:
-                        waiting.appendleft(Batch(graph, rest))
+                    if rest := jobs[1:] if fields else jobs:
+                        waiting.appendleft((graph, rest))
                 if waiting and slots.get(slot) and slot not in running:
-                    batch = waiting.popleft()
-                    running[slot] = pool.submit(slot, batch.graph, batch.jobs[0]), batch
+                    graph, jobs = waiting.popleft()
+                    running[slot] = pool.submit(slot, graph, jobs[0]), graph, jobs
             yield from ended
             if running:
-                futures.wait(
-                    [future for future, _ in running.values()], POLL_SECONDS, futures.FIRST_COMPLETED
-                )
+                futures.wait([work[0] for work in running.values()], POLL_SECONDS, futures.FIRST_COMPLETED)
             elif waiting:
                 time.sleep(POLL_SECONDS)
 
 
-def divide(batches: Sequence[Batch], slots: int) -> list[Batch]:
+def divide(batches: Sequence[Batch], slots: int) -> Iterator[Batch]:
     """Cuts batches into runs where there are fewer of them than slots, at the price of some shared work."""
-    parts = max(1, slots // len(batches))
-    return [
-        Batch(graph, jobs[run[0] : run[-1] + 1])
-        for graph, jobs in batches
-        for run in np.array_split(np.arange(len(jobs)), min(parts, len(jobs)))
-    ]
+    for graph, jobs in batches:
+        parts = min(len(jobs), max(1, slots // len(batches)))
+        yield from (
+            (graph, jobs[len(jobs) * i // parts : len(jobs) * (i + 1) // parts]) for i in range(parts)
+        )
 
 
 @contextlib.contextmanager
-def thread_pool(runners: Sequence[Runner]) -> Iterator[Pool]:
-    """A thread for each runner. On leaving, it waits for the trials under way."""
+def thread_pool(runners: Sequence[Any]) -> Iterator[Pool]:
+    """A thread for each of the objects that `run` a graph's job. On leaving, it waits for those under way."""
     with futures.ThreadPoolExecutor(len(runners)) as threads:
         yield Pool(lambda: dict.fromkeys(runners, True), lambda slot, *work: threads.submit(slot.run, *work))
 
 
 def useful_threads(batches: Sequence[Batch]) -> int:
     """How many batches to run at once, so that one's host work and compilation overlap another's epochs."""
-    configs = {job.config for batch in batches for job in batch.jobs}
+    configs = {job.config for _, jobs in batches for job in jobs}
     # Users' code may not be safe in threads, and several devices must reach their collectives in one order.
     is_ours = all(TASKS[c.task].trial.path.startswith("jgraphatk.") and not c.own_methods for c in configs)
     most = _MOST_ON_CPU if jax.default_backend() == "cpu" else _MOST_ON_ACCELERATOR

@@ -1,54 +1,28 @@
 """Running one job, in whichever process. JAX is imported here and no sooner."""
 
-import dataclasses
 import functools
 import io
-import itertools
 import pickle
 import traceback
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
 
-import jgraphatk
-from jgraphatk import data
-from jgraphatk.compiled import free_programs
 from jgraphatk.data.saving import save_graph
 from jgraphatk.errors import InputError, SettingError
 from jgraphatk.evaluation.stages import Stages
 from jgraphatk.graph import Graph
 from jgraphatk.models.build import cached_network
-from jgraphatk.settings import TASKS, DataConfig, TrialConfig
-from jgraphatk.sweeps.jobs import Job, data_config, plain
+from jgraphatk.settings import TASKS, TrialConfig
+from jgraphatk.sweeps.jobs import Job, plain
 from jgraphatk.sweeps.sources import SOURCE_HASH, hash_code, hash_modules
 
 Fields = dict[str, Any]  # Those of an `Outcome` but for its job, which need not travel back.
 
-
-class Batch(NamedTuple):
-    """Jobs of one graph and one seed, which share work when one process runs them in turn."""
-
-    graph: Graph
-    jobs: list[Job]
-
-
-def load_batches(
-    jobs: Sequence[Job], data_dir: str | Path | None, note: Callable[[str], None]
-) -> list[Batch]:
-    """Reads every graph once and before any trial, so that a bad file costs no training."""
-
-    @functools.cache
-    def load(config: DataConfig) -> Graph:
-        graph = data.load(data_dir=data_dir, **dataclasses.asdict(config))
-        if graph.notes:
-            note(f"{config.dataset}: {'; '.join(graph.notes)}")
-        return graph
-
-    runs = itertools.groupby(jobs, lambda job: (data_config(job.config), job.seed))
-    return [Batch(load(config), list(members)) for (config, _), members in runs]
+# Python imports a module once, so a worker goes on running the code that it first saw.
+_imported_code = functools.cache(hash_modules)
 
 
 class Runner:
@@ -68,28 +42,28 @@ class Runner:
         """It is sent without what it keeps. A Dask worker that spills it to disk thereby frees all that."""
         return Runner, (self.code,)
 
-    def run(self, graph: Graph, job: Job) -> Fields:
-        """Runs a trial. Whatever goes wrong in it becomes the outcome's error."""
-        if cause := self.refusals.get(job.config_id):
-            return {"error": cause}
-        if self.code:
-            _forget_other_code(self.code)
+    def run(self, graph: Graph, job: Job | bytes) -> Fields:
+        """Runs a trial, or a pickled one from another process. What goes wrong becomes its error."""
         try:
-            return self._finish(graph, job)
+            return self._finish(graph, _received(job) if isinstance(job, bytes) else job)
         except InputError as error:
-            cause = " ".join(str(error).split())
-            if isinstance(error, SettingError):
-                self.refusals[job.config_id] = cause
-            return {"error": cause}
+            return {"error": " ".join(str(error).split())}
         except Exception as error:
             first_line = str(error).strip().partition("\n")[0]
             return {"error": f"{type(error).__name__}: {first_line}", "traceback": traceback.format_exc()}
 
     def _finish(self, graph: Graph, job: Job) -> Fields:
-        free_programs()
+        if cause := self.refusals.get(job.config_id):
+            raise SettingError(cause)
+        if self.code:
+            _forget_other_code(self.code)
         # Each job brings new copies of a notebook's functions to a worker, and JAX would compile each.
         config = self.configs.setdefault(job.config_id, job.config)
-        trial = TASKS[config.task].trial.load()(graph, config, job.seed, self.stages)
+        try:
+            trial = TASKS[config.task].trial.load()(graph, config, job.seed, self.stages)
+        except SettingError as error:
+            self.refusals[job.config_id] = str(error)
+            raise
         observations, saved = io.BytesIO(), io.BytesIO()
         np.savez_compressed(observations, **trial.observations)
         if job.save_graph:
@@ -99,22 +73,11 @@ class Runner:
         return {"record": record, "observations": observations.getvalue(), "graph": saved.getvalue()}
 
 
-def run_sent(pickled_job: bytes, runner: Runner, graph: Graph) -> Fields:
-    """Runs a job that another process has planned, if this one has the same code."""
-    try:
-        job = pickle.loads(pickled_job)
-    except Exception as error:
-        return {"error": f"a worker could not load it ({error!r}); check its installation"}
-    here = jgraphatk.__version__, SOURCE_HASH, hash_code(job.config, _imported_code)
-    if (job.version, job.source_hash, job.code_hash) != here:
-        return {
-            "error": "a worker has another version of jgraphatk or of your code; update it and restart it"
-        }
-    return runner.run(graph, job)
-
-
-# Python imports a module once, so a worker goes on running the code that it first saw.
-_imported_code = functools.cache(hash_modules)
+def _received(pickled: bytes) -> Job:
+    job: Job = pickle.loads(pickled)
+    if (job.source_hash, job.code_hash) != (SOURCE_HASH, hash_code(job.config, _imported_code)):
+        raise InputError("a worker has another version of jgraphatk or of your code; update and restart it")
+    return job
 
 
 @functools.lru_cache(maxsize=1)

@@ -19,7 +19,7 @@ _LIBRARIES = (sysconfig.get_path("stdlib"), *jgraphatk.__path__)
 
 def digest(value: Any) -> str:
     """A short hash of a value whose `repr` is the same in every process."""
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+    return hashlib.sha256(value if isinstance(value, bytes) else repr(value).encode()).hexdigest()[:16]
 
 
 def is_library(path: str) -> bool:
@@ -70,7 +70,7 @@ def fingerprint(root: Any) -> tuple[str, set[str]]:
                         read.append(value.__globals__.get(step.argval))
                     elif step.opname == "IMPORT_NAME":
                         modules.add(step.argval)
-            return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, read]
+            return [value.__code__, value.__defaults__, value.__kwdefaults__, vars(value), cells, read]
         return _parts(value)
 
     return walk(root), {module for module in modules if is_users(module)} - {"__main__"}
@@ -92,8 +92,12 @@ def _parts(value: Any) -> list[Any]:
             return [value.fget]
     if dataclasses.is_dataclass(value):
         return [type(value), *(getattr(value, field.name, None) for field in dataclasses.fields(value))]
-    if hasattr(value, "__wrapped__"):  # As a jitted function has.
-        return [type(value), value.__wrapped__]
+    if hasattr(value, "__wrapped__"):  # A jitted function, or one with rules for its derivatives.
+        return [
+            type(value),
+            value.__wrapped__,
+            *(getattr(value, rule, None) for rule in ("jvp", "fwd", "bwd")),
+        ]
     with contextlib.suppress(Exception):  # What cannot be pickled, such as a lock, counts by its type.
         reduce = copyreg.dispatch_table.get(type(value), lambda value: value.__reduce_ex__(4))
         return [list(part) if isinstance(part, Iterator) else part for part in reduce(value)]

@@ -8,6 +8,8 @@ from collections.abc import Generator, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 import jgraphatk
 from jgraphatk.errors import InputError
 from jgraphatk.settings import DataConfig, TrialConfig
@@ -45,6 +47,13 @@ class Job:
     @property
     def trial_id(self) -> str:
         return f"{self.config_id}-{self.seed}"
+
+    def pickled(self) -> bytes:
+        """The job for another process, with any code that a script or a notebook has defined."""
+        try:
+            return bytes(cloudpickle.dumps(self))
+        except Exception as error:
+            raise InputError(f"your code cannot be sent to a worker ({error}); put it in a module") from error
 
     def row(self, record: dict[str, Any], error: str = "") -> dict[str, Any]:
         """The trial's row of results: what it is, then `record`, then where it came from."""
@@ -86,6 +95,13 @@ class Outcome:
     graph: bytes = b""
 
     @property
+    def pickled(self) -> bytes:
+        """The job for another process, with any code that a script or a notebook has defined."""
+        try:
+            return bytes(cloudpickle.dumps(self))
+        except Exception as error:
+            raise InputError(f"your code cannot be sent to a worker ({error}); put it in a module") from error
+
     def row(self) -> dict[str, Any]:
         return self.job.row(self.record, self.error)
 
@@ -118,6 +134,7 @@ def plan(configs: Iterable[TrialConfig], seeds: Sequence[int], save_graphs: bool
     return list({job.trial_id: job for job in jobs}.values())
 
 
+@functools.lru_cache(maxsize=20_000)
 def data_config(config: TrialConfig) -> DataConfig:
     """The settings that decide which graph a trial reads."""
     return DataConfig(**{name: getattr(config, name) for name in DataConfig.settings()})

@@ -1,6 +1,7 @@
 """A sweep: do the trials that a result folder lacks, and keep each as it finishes."""
 
 import contextlib
+import itertools
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ import pandas as pd
 from jgraphatk.errors import InputError
 from jgraphatk.settings import TrialConfig
 from jgraphatk.settings.run import RunConfig
-from jgraphatk.sweeps.jobs import Job, Outcome, Outcomes, plan
+from jgraphatk.sweeps.jobs import Job, Outcome, Outcomes, data_config, plan
 from jgraphatk.sweeps.store import Store, as_table
 
 TABLE_SECONDS = 10.0  # How stale results.csv may grow during a sweep. The trials' own files never are.
@@ -98,7 +99,7 @@ def complete(
 
 
 def execute(jobs: Sequence[Job], run: RunConfig, progress: Progress, threaded: bool = False) -> Outcomes:
-    """Reads the graphs at once, and runs the jobs as their outcomes are asked for.
+    """Reads the graphs at once, so that a bad file costs no training, and runs the jobs on demand.
 
     Args:
       threaded: seeds may run side by side. Threads lose a caller's JAX contexts, so only the command asks.
@@ -106,18 +107,26 @@ def execute(jobs: Sequence[Job], run: RunConfig, progress: Progress, threaded: b
     if not jobs:
         return (Outcome(job) for job in jobs)
     # These import JAX, which a finished sweep does without; the last also needs an optional extra.
+    from jgraphatk import data
     from jgraphatk.sweeps.dispatch import dispatch, thread_pool, useful_threads
-    from jgraphatk.sweeps.execute import Runner, load_batches
+    from jgraphatk.sweeps.execute import Runner
     from jgraphatk.sweeps.workers import process_pool
 
-    batches = load_batches(jobs, run.data_dir, progress.note)
+    graphs = {}
+    for config in dict.fromkeys(data_config(job.config) for job in jobs):
+        graphs[config] = graph = data.load(data_dir=run.data_dir, **vars(config))
+        if graph.notes:
+            progress.note(f"{config.dataset}: {'; '.join(graph.notes)}")
+    runs = itertools.groupby(jobs, lambda job: (data_config(job.config), job.seed))
+    batches = [(graphs[config], list(members)) for (config, _), members in runs]
+
     runner = Runner(code := frozenset(job.code_hash for job in jobs if job.code_hash), progress.stage)
     if run.scheduler:
         from jgraphatk.sweeps.cluster import cluster_pool
 
         return dispatch(batches, cluster_pool(run.scheduler, runner, progress.note))
     if run.workers:
-        return dispatch(batches, process_pool(run.workers, runner))
+        return dispatch(batches, process_pool(min(run.workers, len(jobs)), runner))
     if threaded and (threads := useful_threads(batches)) > 1:
         return dispatch(batches, thread_pool([Runner(code, progress.stage) for _ in range(threads)]))
     return (Outcome(job, **runner.run(graph, job)) for graph, members in batches for job in members)

@@ -6,6 +6,7 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
+import itertools
 import re
 import sys
 from collections.abc import Callable, Iterable
@@ -91,8 +92,10 @@ def reload_edited(hashes: dict[Path, str]) -> None:
     """Reloads the user's modules if one was edited since the last sweep, or old code would get a new key."""
     edited = {file for file, content in hashes.items() if _last_read.get(file, content) != content}
     _last_read.update(hashes)
-    # Python lists a module after those that it imports.
-    for module in _loaded(hashes) if _loaded(edited) else ():
+    # Python lists a module after those that it imports, so those before the first edited one are unaffected.
+    for module in itertools.dropwhile(
+        lambda module: Path(module.__file__ or "") not in edited, _loaded(hashes)
+    ):
         try:
             importlib.reload(module)
         except Exception:

@@ -104,10 +104,9 @@ def test_a_cluster_that_stays_paused_is_an_error(address, configs, out, pause, m
 
 
 def test_a_worker_with_other_code_refuses(address, configs, notes):
-    jobs = [Job(configs[0], 0, version="0.0.0"), Job(configs[0], 1, code_hash="edited")]
-    jobs.append(Job(configs[0], 2, source_hash="edited"))
+    jobs = [Job(configs[0], 0, source_hash="edited"), Job(configs[0], 1, code_hash="edited")]
     outcomes = list(execute(jobs, RunConfig(scheduler=address), Progress()))
-    assert ["another version" in outcome.error for outcome in outcomes] == [True] * 3
+    assert ["another version" in outcome.error for outcome in outcomes] == [True, True]
     assert not started(notes)
 
 

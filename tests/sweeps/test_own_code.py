@@ -126,7 +126,7 @@ def test_each_link_of_a_chain_gets_the_settings_that_it_takes(monkeypatch):
         (0.3, 2),
         {"screen_threshold": 3.5},
     )
-    assert links(Defense(members=2)).members == 2
+    assert links((Defense(members=2), mine), members=3) == (Defense(members=3), (None, 1))
 
 
 NOTEBOOK = """

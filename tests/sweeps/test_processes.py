@@ -9,7 +9,6 @@ from toy_trials import PATIENCE, started, until
 
 from jgraphatk.sweeps import read_results, sweep
 from jgraphatk.sweeps.dispatch import divide
-from jgraphatk.sweeps.execute import Batch
 
 
 @pytest.fixture
@@ -79,6 +78,6 @@ def test_workers_take_whole_seeds_and_a_device_each_and_a_death_fails_one_trial(
 
 
 def test_batches_are_cut_only_for_idle_workers():
-    batches = [Batch(None, [1, 2, 3]), Batch(None, [4])]
-    assert divide(batches, 2) == batches
-    assert [jobs for _, jobs in divide(batches, 4)] == [[1, 2], [3], [4]]
+    batches = [(None, [1, 2, 3]), (None, [4])]
+    assert list(divide(batches, 2)) == batches
+    assert [jobs for _, jobs in divide(batches, 4)] == [[1], [2, 3], [4]]

@@ -3,10 +3,16 @@
 import os
 import subprocess
 import sys
+from unittest import mock
 
+import jax
 import pytest
 
-from jgraphatk import disk_cache
+from jgraphatk import compiled, disk_cache, models
+from jgraphatk.evaluation import inject_trial
+from jgraphatk.graph import split_nodes
+from jgraphatk.settings import InjectConfig
+from jgraphatk.training import fit_nodes
 
 SHAPES = """
 import jax, numpy as np
@@ -38,6 +44,17 @@ def test_programs_do_not_pile_up_and_those_in_use_are_kept(limit):
     output = subprocess.check_output([sys.executable, "-c", SHAPES.format(limit=limit)], env=on_cpu)
     most_alive, traces = map(int, output.split())
     assert most_alive < 35 and traces <= 4
+
+
+def test_a_trial_and_a_training_each_free_programs(small_graph, monkeypatch):
+    monkeypatch.setattr(compiled, "MOST_PROGRAMS", 0)
+    monkeypatch.setattr(jax, "clear_caches", mock.Mock(side_effect=InterruptedError))
+    jax.jit(lambda: 0)()
+    with pytest.raises(InterruptedError):
+        inject_trial(small_graph, InjectConfig(), 0)
+    key = jax.random.key(0)
+    with pytest.raises(InterruptedError):
+        fit_nodes(key, models.gcn(3), small_graph, split_nodes(key, small_graph))
 
 
 def test_the_disk_cache_keeps_what_was_used_last(tmp_path, monkeypatch):

@@ -10,13 +10,14 @@ from jgraphatk import data
 from jgraphatk.settings import BackdoorConfig, InjectConfig
 from jgraphatk.settings.run import RunConfig
 from jgraphatk.sweeps import dispatch
-from jgraphatk.sweeps.execute import Batch, Runner, load_batches
+from jgraphatk.sweeps.execute import Runner
 from jgraphatk.sweeps.jobs import Job, plan
 from jgraphatk.sweeps.run import Progress, execute
 
 
 def batches_of(configs, seeds):
-    return load_batches(plan(configs, range(seeds)), None, print)
+    graph = data.load(configs[0].dataset)
+    return [(graph, plan(configs, [seed])) for seed in range(seeds)]
 
 
 def on_threads(batches, count):
@@ -36,7 +37,7 @@ def test_threads_give_the_figures_of_a_serial_run():
 
     together = figures(on_threads(batches, 3))
     assert len(together) == 6 and all(together.values())
-    jobs = [job for batch in batches for job in batch.jobs]
+    jobs = [job for _, members in batches for job in members]
     assert together == figures(execute(jobs, RunConfig(), Progress()))
 
 
@@ -67,7 +68,7 @@ def test_only_our_own_code_on_a_small_graph_and_one_device_gets_threads(small_gr
     monkeypatch.setattr(dispatch.jax, "default_backend", lambda: "cpu")
 
     def count(config, graph=small_graph, seeds=10):
-        return dispatch.useful_threads([Batch(graph, [Job(config, seed)]) for seed in range(seeds)])
+        return dispatch.useful_threads([(graph, [Job(config, seed)]) for seed in range(seeds)])
 
     assert (count(BackdoorConfig()), count(BackdoorConfig(), seeds=2)) == (3, 2)
     assert count(BackdoorConfig(), data.synthetic(20_000)) == 1
