@@ -31,7 +31,9 @@ def node_model(config: InjectConfig, num_classes: int) -> nn.Module:
 def _network(config: TrialConfig, field: str, any_width: bool = False) -> NetworkFactory:
     factory: NetworkFactory
     if is_import_path(getattr(config, field)):
-        factory = functools.partial(cached_network, config.bind(field), any_width=any_width)
+        definition = config.bind(field)
+        adapt = own_network if isinstance(definition, nn.Module) else cached_network
+        factory = functools.partial(adapt, definition, any_width=any_width)
     else:
         factory = config.bind(field)
     return (lambda outputs: RowNormalized(factory(outputs))) if config.normalize_features else factory

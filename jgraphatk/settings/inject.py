@@ -61,7 +61,19 @@ def _when_dense(values: Mapping[str, Any]) -> bool:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class InjectConfig(TrialConfig):
-    """The settings of one `inject` trial."""
+    """The settings of one `inject` trial, checked when they are made.
+
+    Fields have the flags' names and defaults, and `jgraphatk inject --helpfull` explains each. `model`,
+    `attack` and `defense` take a name of ours, an import path, or your own function or module, whose
+    parameters are then keywords too. `defense` also takes a chain, as `"prune+screen"` or a tuple of links.
+
+    Raises:
+      InputError: for an unknown keyword, a value out of range, or a setting that has no effect.
+
+    Example:
+      >>> InjectConfig(defense="prune+screen", similarity_threshold=0.2).resolved("defense")
+      {'defense': 'prune+screen', 'similarity_threshold': 0.2, 'screen_threshold': 3.5}
+    """
 
     task = "inject"
 

@@ -11,10 +11,12 @@ from typing import Any
 from jgraphatk.errors import InputError
 from jgraphatk.settings.methods import Method, is_import_path
 
-OUTPUTS_NAMES = "outputs num_outputs num_classes out_features out_channels out_dim output_size".split()  # noqa: SIM905
-MODE_NAMES = ("train", "training", "is_training", "deterministic")
+OUTPUTS_NAMES = "outputs num_outputs num_classes out_features out_channels out_dim output_size"
 # A trial fills these in, so they are no settings.
-_SUPPLIED = {"self", "key", "rng", "rngs", "params", "graph", "problem", "attacker", "parent", "name"}
+_SUPPLIED = set(
+    f"{OUTPUTS_NAMES} self key rng rngs params graph problem attacker inputs parent name train training "
+    "is_training deterministic use_running_average".split()
+)
 _NUMBER = (int, float), "a number"
 _KINDS: dict[str, tuple[Any, str]] = {
     "bool": (bool, "true or false"),
@@ -81,12 +83,14 @@ def is_pair(value: Any) -> bool:
     if isinstance(value[0], type) or dataclasses.is_dataclass(value[0]):
         return False
     given = inspect.signature(value[0]).parameters.values()
-    return sum(p.default is p.empty and p.name not in OUTPUTS_NAMES for p in given) >= 2
+    return sum(p.default is p.empty and p.name not in OUTPUTS_NAMES.split() for p in given) >= 2
 
 
 def configured(definition: Any, settings: Mapping[str, Any]) -> Any:
     """The definition, in its own form, with those of the settings that it takes filled in."""
     taken = {name: value for name, value in settings.items() if name in _parameters(definition)}
+    if taken and _is_instance(definition):
+        return dataclasses.replace(definition, **taken)
     return _filled(definition, **taken) if taken else definition
 
 
@@ -108,8 +112,6 @@ def as_argument(setting: str, value: Any, parameter: inspect.Parameter) -> Any:
 def _filled(definition: Any, /, **settings: Any) -> Any:
     if isinstance(definition, tuple):
         return tuple(configured(part, settings) for part in definition)
-    if not isinstance(definition, type) and dataclasses.is_dataclass(definition):
-        return dataclasses.replace(definition, **settings)
     if isinstance(definition, type) and "rngs" in _signature(definition):  # An NNX class must stay a class.
         init = functools.partialmethod(definition.__init__, **settings)  # type: ignore[misc]
         return type(definition.__name__, (definition,), {"__init__": init})
@@ -122,15 +124,19 @@ def _parameters(definition: Any) -> dict[str, inspect.Parameter]:
     return {
         name: p
         for name, p in _signature(definition).items()
-        if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
-        and name not in {*_SUPPLIED, *OUTPUTS_NAMES, *MODE_NAMES}
+        if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) and name not in _SUPPLIED
     }
 
 
 def _signature(definition: Any) -> Mapping[str, inspect.Parameter]:
-    if isinstance(definition, type) or dataclasses.is_dataclass(definition):
-        definition = (definition if isinstance(definition, type) else type(definition)).__init__  # type: ignore[misc]
-    return inspect.signature(definition).parameters if callable(definition) else {}
+    kind = type(definition) if _is_instance(definition) else definition
+    function = kind.__init__ if isinstance(kind, type) else kind  # type: ignore[misc]
+    return inspect.signature(function).parameters if callable(function) else {}
+
+
+def _is_instance(value: Any) -> bool:
+    """Whether it is a Flax module, a `Defense` or another dataclass that has been made already."""
+    return dataclasses.is_dataclass(value) and not isinstance(value, type)
 
 
 def _name(value: Any) -> tuple[str, str]:
@@ -139,8 +145,8 @@ def _name(value: Any) -> tuple[str, str]:
         return _name(value[0])[0], f"({', '.join(_name(part)[1] for part in value)})"
     if isinstance(value, functools.partial):
         value, given = value.func, value.keywords
-    elif not isinstance(value, type) and dataclasses.is_dataclass(value):
-        fields = [field for field in dataclasses.fields(value) if field.name not in _SUPPLIED]
+    elif _is_instance(value):
+        fields = [field for field in dataclasses.fields(value) if field.name not in ("parent", "name")]
         given = {f.name: getattr(value, f.name) for f in fields if getattr(value, f.name) is not f.default}
     elif value is None or isinstance(value, str | int | float):
         return "", repr(value)

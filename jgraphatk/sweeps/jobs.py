@@ -95,13 +95,6 @@ class Outcome:
     graph: bytes = b""
 
     @property
-    def pickled(self) -> bytes:
-        """The job for another process, with any code that a script or a notebook has defined."""
-        try:
-            return bytes(cloudpickle.dumps(self))
-        except Exception as error:
-            raise InputError(f"your code cannot be sent to a worker ({error}); put it in a module") from error
-
     def row(self) -> dict[str, Any]:
         return self.job.row(self.record, self.error)
 
