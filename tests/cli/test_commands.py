@@ -120,6 +120,19 @@ def test_a_users_settings_are_axes_and_label_the_rows_and_the_report(run, tmp_pa
     assert (tmp_path / "out" / "report" / "inject-by-attack.links.pdf").exists()
 
 
+def test_a_command_bounds_its_own_cache_and_no_other(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / name)
+    monkeypatch.setattr("jgraphatk.disk_cache.MOST_BYTES", 25)
+    ours, theirs = tmp_path / "jgraphatk" / "jax", tmp_path / "theirs"
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(theirs))
+    for folder in (ours, theirs):
+        folder.mkdir(parents=True)
+        for name in "abc":
+            (folder / f"{name}-cache").write_bytes(bytes(10))
+    assert run("info --dataset=graph.npz")[0] == 0
+    assert [len(list(folder.iterdir())) for folder in (ours, theirs)] == [2, 3]
+
+
 def test_info(run, small_graph):
     status, output, _ = run("info --dataset=graph.npz,synthetic --json")
     own, _ = map(json.loads, output.splitlines())
