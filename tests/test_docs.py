@@ -1,13 +1,14 @@
 """Every Python example of the docs runs: a page's blocks in order, as a script in an empty folder."""
 
 import inspect
-import pkgutil
 import re
 import runpy
 from pathlib import Path
 
 import pooch
 import pytest
+
+from tests.api_page import NAMES
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -50,12 +51,23 @@ def has_own_docstring(found):
 
 
 def test_the_api_page_lists_documented_names_and_arguments_that_exist():
-    _, *sections = re.split(r"^## `(.*)`$", (ROOT / "docs" / "api.md").read_text("utf-8"), flags=re.MULTILINE)
-    assert sections
-    for package, section in zip(sections[::2], sections[1::2], strict=True):
-        first_cells = " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE))
-        for name, arguments in re.findall(r"`([\w.]+)(?:\((.*?)\))?`", first_cells):
-            found = pkgutil.resolve_name(f"{package}.{name}" if "." in name else f"{package}:{name}")
-            assert has_own_docstring(found), name
-            listed = re.findall(r"\w+", arguments)
-            assert not listed or set(listed) <= set(inspect.signature(found).parameters), name
+    assert len(NAMES) > 80
+    for name in NAMES:
+        assert has_own_docstring(name.found), name.name
+        assert not name.arguments or set(name.arguments) <= set(inspect.signature(name.found).parameters), (
+            name.name
+        )
+
+
+def test_every_documented_function_says_what_it_takes_and_returns():
+    functions = [name for name in NAMES if inspect.isroutine(inspect.unwrap(name.found))]
+    short = [
+        name.name
+        for name in functions
+        if "Args:" not in name.found.__doc__
+        or (
+            "Returns:" not in name.found.__doc__
+            and inspect.signature(name.found).return_annotation not in (None, "None")
+        )
+    ]
+    assert not short
