@@ -48,7 +48,7 @@ def _count_maps() -> int:
     return 0
 
 
-def _count_program(event: str, seconds: float, **details: Any) -> None:
+def _count_program(event: str, duration_secs: float, **kwargs: Any) -> None:
     _usage.programs += event == "/jax/core/compile/backend_compile_duration"
 
 

@@ -219,7 +219,8 @@ class Config(metaclass=_TakesOwnSettings):
         A setting of a user's own method is named after its field, as `attack.strength` is.
         """
         settings, names = self.settings(), self.applicable(vars(self))
-        values, resolved = dict(vars(self)), {}
+        values = dict(vars(self))
+        resolved: dict[str, Any] = {}
         for name in names:
             if settings[name].methods:
                 values |= self.options(name)

@@ -112,7 +112,7 @@ def plan(configs: Iterable[TrialConfig], seeds: Sequence[int], save_graphs: bool
     by_graph: dict[DataConfig, list[tuple[TrialConfig, str, str]]] = {}
     for config in configs:
         # A file that has a reserved name needs its ./ to be a file.
-        paths = {name: str(Path(value)) for name, value in _file_settings(config).items()}
+        paths: dict[str, Any] = {name: str(Path(value)) for name, value in _file_settings(config).items()}
         changes = {name: path for name, path in paths.items() if is_file(path) and path != RANDOM_SPLIT}
         if changes := changes | {name: pin(own) for name, own in config.own_methods.items()}:
             config = dataclasses.replace(config, **changes)

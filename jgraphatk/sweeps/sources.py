@@ -134,7 +134,9 @@ def _locations(module: str) -> list[Path]:
         or not (spec := importlib.util.find_spec(top))
     ):
         return []
-    return [Path(place) for place in spec.submodule_search_locations or [spec.origin] * spec.has_location]
+    return [
+        Path(place) for place in spec.submodule_search_locations or [str(spec.origin)] * spec.has_location
+    ]
 
 
 def _imported_names(file: Path) -> set[str]:
