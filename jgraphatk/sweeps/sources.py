@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import jgraphatk
 from jgraphatk.errors import InputError
@@ -39,22 +40,21 @@ def hash_files(paths: Iterable[Path]) -> str:
 
 def pinned(own: Own) -> Own:
     """A user's method that any process can identify: its source is a fingerprint, and the modules it uses."""
-    links, objects, modules = list(own.links), [], set()
-    for index, link in enumerate(own.links):
-        module = link.partition(":")[0] if isinstance(link, str) else ""
-        # A script or a notebook has no file that another process could import.
-        if not isinstance(link, str) or module == "__main__" or _is_made_up(module):
-            links[index] = load(link)
-            objects.append(links[index])
-        elif is_import_path(link):
-            if not _locations(module):
+    links = list(own.links)
+    for index, link in enumerate(links):
+        if isinstance(link, str) and is_import_path(link):
+            # A script or a notebook has no file that another process could import.
+            if _is_in_memory(module := link.partition(":")[0]):
+                links[index] = load(link)
+            elif not _locations(module):
                 raise InputError(
-                    f"cannot find the module {module}; write my_file:Name for my_file.py in "
-                    "the current folder or on PYTHONPATH"
+                    f"cannot find the module {module}; write my_file:Name for my_file.py in the current "
+                    "folder or on PYTHONPATH"
                 )
-            modules.add(module)
+    objects = [link for link in links if not isinstance(link, str)]
     held, used = fingerprint(objects) if objects else ("", set())
-    return own.replace_with(links=tuple(links), source=(held, tuple(sorted(modules | used))))
+    named = {module for module in re.findall(r"([\w.]+):", own) if module.split(".")[0] != "jgraphatk"}
+    return own.replace_with(links=tuple(links), source=(held, tuple(sorted(named | used))))
 
 
 def hash_modules(modules: Iterable[str], on_read: Callable[[dict[Path, str]], None] = lambda _: None) -> str:
@@ -89,17 +89,24 @@ def hash_code(config: Config, modules_hash: Callable[[tuple[str, ...]], str]) ->
 
 
 def reload_edited(hashes: dict[Path, str]) -> None:
-    """Reloads the user's modules if one was edited since the last sweep, or old code would get a new key."""
-    edited = {file for file, content in hashes.items() if _last_read.get(file, content) != content}
+    """Reloads the user's modules if one was edited after its import, or old code would get a new key."""
+    edited = {str(file) for file, content in hashes.items() if _last_read.get(file, content) != content}
+    loaded = _loaded(hashes)
+    edited |= {str(m.__file__) for m in loaded if Path(str(m.__file__)) not in _last_read and _is_outdated(m)}
     _last_read.update(hashes)
     # Python lists a module after those that it imports, so those before the first edited one are unaffected.
-    for module in itertools.dropwhile(
-        lambda module: Path(module.__file__ or "") not in edited, _loaded(hashes)
-    ):
+    for module in itertools.dropwhile(lambda module: module.__file__ not in edited, loaded):
         try:
             importlib.reload(module)
         except Exception:
             sys.modules.pop(module.__name__, None)  # The trial imports it again, and reports the cause.
+
+
+def _is_outdated(module: Any) -> bool:
+    """Whether its file was written after the bytecode that its import left."""
+    with contextlib.suppress(AttributeError, OSError, TypeError):
+        return Path(module.__file__).stat().st_mtime > Path(module.__spec__.cached).stat().st_mtime
+    return False
 
 
 def _loaded(files: Iterable[Path]) -> list[ModuleType]:
@@ -120,23 +127,18 @@ def _imported_files(places: list[Path]) -> set[Path]:
     return files
 
 
-def _is_made_up(module: str) -> bool:
-    return module in sys.modules and not getattr(sys.modules[module], "__spec__", None)
+def _is_in_memory(module: str) -> bool:
+    return (
+        module == "__main__" or module in sys.modules and not getattr(sys.modules[module], "__spec__", None)
+    )
 
 
 def _locations(module: str) -> list[Path]:
     """The file or folders of a module's top-level package, found without importing it."""
     top = module.partition(".")[0]
-    if (
-        not top.isidentifier()
-        or top == "__main__"
-        or _is_made_up(top)
-        or not (spec := importlib.util.find_spec(top))
-    ):
+    if not top.isidentifier() or _is_in_memory(top) or not (spec := importlib.util.find_spec(top)):
         return []
-    return [
-        Path(place) for place in spec.submodule_search_locations or [str(spec.origin)] * spec.has_location
-    ]
+    return list(map(Path, spec.submodule_search_locations or [str(spec.origin)] * spec.has_location))
 
 
 def _imported_names(file: Path) -> set[str]:

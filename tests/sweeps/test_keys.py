@@ -1,4 +1,5 @@
 import dataclasses
+import importlib
 import os
 import shutil
 import subprocess
@@ -134,6 +135,14 @@ def test_a_new_key_never_runs_the_code_that_was_imported_before_an_edit(write):
     for width in (1, 2):
         write("shared/near_helper.py", f"WIDTH = {width}")
         assert plan([config], [0])[0].config.bind("model") == width
+
+
+def test_an_edit_before_the_first_sweep_is_not_missed(write, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    write("project/early_net.py", "Net = 1")
+    os.utime(importlib.import_module("early_net").__spec__.cached, (0, 0))
+    write("project/early_net.py", "Net = 22")
+    assert plan([InjectConfig(model="early_net:Net")], [0])[0].config.bind("model") == 22
 
 
 def test_a_missing_module_is_refused_before_any_trial():
