@@ -80,16 +80,18 @@ class Injection(struct.PyTreeNode):
         return _used(self.flipped_pairs, None)
 
     def sparse_features(self) -> sp.csr_array:
-        """The features as CSR with no stored zeros, on the host."""
+        """The features as CSR with no stored zeros, on the host. It may share their memory."""
         rows = self.features
         if isinstance(rows, SparseMatrix):
             values, columns, offsets = jax.device_get(
                 (rows.values, rows.pattern.columns, rows.pattern.offsets[0])
             )
             rows = sp.csr_array((values[: offsets[-1]], columns[: offsets[-1]], offsets), rows.shape)
-        matrix = sp.csr_array(rows if sp.issparse(rows) else np.asarray(rows), dtype=np.float32, copy=True)
-        matrix.sum_duplicates()
-        matrix.eliminate_zeros()
+        matrix = sp.csr_array(rows if sp.issparse(rows) else np.asarray(rows), dtype=np.float32)
+        if not (matrix.has_canonical_format and matrix.data.all()):
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+            matrix.eliminate_zeros()
         return matrix
 
 

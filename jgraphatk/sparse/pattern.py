@@ -77,7 +77,7 @@ class Pattern(struct.PyTreeNode):
             return jnp.where((ahead < stop) & (column_at(ahead) <= columns), ahead, slot), stride // 2
 
         def while_needed() -> Array:
-            widest_stride = 1 << (31 - jax.lax.clz(jnp.maximum((stops - starts).max(), 1)))
+            widest_stride = 1 << (31 - jax.lax.clz((stop - start).max(initial=1)))
             return jax.lax.while_loop(lambda state: state[1] > 0, halve, (start, widest_stride))[0]
 
         def unrolled() -> Array:

@@ -21,7 +21,7 @@ Total = TypeVar("Total")
 
 _PIECE = 8  # Slots of a row that are read together.
 _PIECES_AT_ONCE = 2**10, 2**18
-_TILE_CELLS = 2**18, 2**25
+_TILE_CELLS = 2**19, 2**25
 _WORD = 32
 
 
@@ -100,10 +100,10 @@ def stack_rows(
       slots: the room for non-zero entries. A matrix that fills it has lost the rest. None gives a dense one.
     """
     count, each, width = shape
-    tiles = -(-count // max(1, tile_size(*_TILE_CELLS) // width))
-    items = jnp.arange(tiles * -(-count // tiles), dtype=jnp.int32).reshape(tiles, -1)
-    height, words = count * each, -(-items.shape[1] * each * width // _WORD)
-    chunk = -(-words // 2)
+    # A power of two, so that the cells of all but the widest tiles fill whole words.
+    size = min(count, 1 << max(0, (tile_size(*_TILE_CELLS) // width).bit_length() - 1))
+    items = jnp.arange(count + -count % size, dtype=jnp.int32).reshape(-1, size)
+    height, chunk = count * each, -(-size * each * width // (2 * _WORD))
 
     def joined(parts: PyTree) -> PyTree:
         return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:])[:count], parts)
@@ -114,7 +114,7 @@ def stack_rows(
 
     def append(state: tuple[Entries, Array], tile: Array) -> tuple[tuple[Entries, Array], PyTree]:
         (entries, filled), (rows, others) = state, function(tile.clip(max=count - 1))
-        cells = jnp.where((tile < count)[:, None, None], rows, 0).ravel()
+        cells = rows.ravel()
         # The non-zero cells are found from a mask of bits, as a running sum over all cells is slow.
         masks = _packed(jnp.pad(cells != 0, (0, -len(cells) % _WORD)))
         counts = jax.lax.population_count(masks).astype(jnp.int32)
@@ -122,7 +122,7 @@ def stack_rows(
         def write(entries: Entries, first: Array, word: Array, rank: Array) -> Entries:
             cell = (_WORD * word + _set_bit(gather(masks, word), rank)).clip(max=len(cells) - 1)
             row = jnp.where(rank < gather(counts, word), each * tile[0] + cell // width, height)
-            new = Entries(row, cell % width, gather(cells, cell))
+            new = Entries(row.clip(max=height), cell % width, gather(cells, cell))
             return jax.tree.map(
                 lambda old, new: jax.lax.dynamic_update_slice(old, new, [filled + first]), entries, new
             )

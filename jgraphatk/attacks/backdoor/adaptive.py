@@ -160,13 +160,16 @@ def _bridges(
             gains = jnp.where(nearby == 0, -jnp.inf, jnp.sign(nearby) * (slopes @ weights.first.T))
             return jnp.sign(nearby) * rows.largest(gains, loaded[items], design.most)
 
+        def covered(chosen: Array) -> Array:
+            return chosen + draw(cover_key, jnp.where(chosen == 0, nearby, 0), missing)
+
         nearby, _ = neighbourhoods(pairs[items])
         if design.signature is None:
             chosen = jax.lax.fori_loop(0, design.rounds, improve, draw(payload_key, nearby, loaded[items]))
         else:
             chosen = draw(payload_key, design.signature, loaded[items])
-        cover = draw(cover_key, jnp.where(chosen == 0, nearby, 0), counts[items] - abs(chosen).sum(1))
-        return value * (chosen + cover), None
+        missing = counts[items] - abs(chosen).sum(1)
+        return value * jax.lax.cond(missing.any(), covered, lambda chosen: chosen, chosen), None
 
     return wire(graph, pairs, rows.new_rows(graph, features, len(pairs), slots)[0])
 

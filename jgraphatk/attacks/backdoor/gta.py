@@ -34,7 +34,7 @@ from jgraphatk.attacks.backdoor.triggers import (
     oriented,
     wire,
 )
-from jgraphatk.graph import GraphArrays, Injection, LinkSplit, poison_links
+from jgraphatk.graph import GraphArrays, GraphLike, Injection, LinkSplit, poison_links
 from jgraphatk.keys import bulk_key
 from jgraphatk.models.straight_through import straight_through
 from jgraphatk.settings import Schedule
@@ -83,7 +83,7 @@ def graph_trojaning_attack(
     generator, losses = _alternate(
         train_key, untrained, attacker.proxy().variables, split, pairs, attacker.schedule, rounds, size
     )
-    trigger = Partial(_generated, generator=generator)
+    trigger = Partial(Generator.trigger, generator)
     return Backdoor.planted(key, attacker.graph, pairs, trigger, losses, **TEMPLATE_SIZE)
 
 
@@ -114,6 +114,10 @@ class Generator(struct.PyTreeNode):
         kept = largest(jax.lax.stop_gradient(logits), self.limit, self.most)
         features = straight_through(kept * jnp.where(values.binary, logits > 0, uncut), uncut)
         return features, straight_through(edge_logits > 0, nn.sigmoid(edge_logits))
+
+    def trigger(self, key: PRNGKeyArray, graph: GraphLike, pairs: Array) -> Injection:
+        """The nodes and edges for those pairs. Their number of features has a bound, also under a trace."""
+        return _generated(key, graph, pairs, 2 * len(pairs) * self.most + 1, generator=self)
 
 
 @compiled_trigger
@@ -155,7 +159,7 @@ def _alternate(
     examples = oriented(graph, pairs if len(pairs) else split.train_negatives)
 
     def train_surrogate(key: PRNGKeyArray, players: _Players) -> _Players:
-        poison = _generated(key, graph, pairs, 2 * len(pairs) * generator.most, generator=players.generator)
+        poison = players.generator.trigger(key, graph, pairs)
         poisoned = poison_links(split, poison.replace(flipped_pairs=pairs))
         trained = fit_epochs(key, trainer, poisoned, schedule, STEPS_PER_ROUND, players.surrogate)
         return players._replace(surrogate=trained.state)

@@ -102,6 +102,6 @@ def new_rows(
 
     def clipped(items: Array) -> tuple[Array, PyTree]:
         rows, others = make(items)
-        return rows.reshape(len(items), each, width).clip(low, high), others
+        return rows.clip(low, high).reshape(len(items), each, width), others
 
     return stack_rows(clipped, (count, each, width), slots)

@@ -24,7 +24,7 @@ TEMPLATE = np.array([(U, A), (U, B), (V, A), (V, B), (A, B)])
 TEMPLATE_SIZE = {"nodes_per_pair": 2, "edges_per_pair": len(TEMPLATE)}
 
 _PATH = np.array([True, False, False, True, True])
-_FIRST_SLOTS, _FIRST_SLOTS_PER_PAIR = 2**21, 256
+_FIRST_SLOTS, _FIRST_SLOTS_PER_PAIR = 2**20, 256
 
 
 def compiled_trigger(build: Callable[..., Injection]) -> Callable[..., Injection]:
@@ -45,9 +45,8 @@ def compiled_trigger(build: Callable[..., Injection]) -> Callable[..., Injection
             return no_trigger(arrays)
         if is_traced():
             return compiled(key, arrays, pairs, slots, **values)
-        slots = min(
-            max(_FIRST_SLOTS, _FIRST_SLOTS_PER_PAIR * len(pairs)), len(pairs) * arrays.num_features // 4
-        )
+        guess = max(_FIRST_SLOTS, _FIRST_SLOTS_PER_PAIR * len(pairs))
+        slots = slots or min(guess, len(pairs) * arrays.num_features // 4)
         while True:
             injection = compiled(key, arrays, pairs, slots, **values)
             if not isinstance(rows := injection.features, SparseMatrix):
