@@ -8,7 +8,6 @@ spends all its features on the signature.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -87,7 +86,7 @@ class _Design(struct.PyTreeNode):
     most: int = struct.field(pytree_node=False)  # A bound on any node's number of features.
     rounds: int = struct.field(pytree_node=False)
     bridges_per_pair: int = struct.field(pytree_node=False)
-    detector: Callable[[Any], Array] | None = struct.field(pytree_node=False)
+    detector: Callable[[GraphArrays], Array] | None = struct.field(pytree_node=False)
 
 
 @jax.jit
@@ -128,8 +127,10 @@ def _trigger(design: _Design, key: PRNGKeyArray, graph: GraphLike, pairs: Pairs,
 
     if design.detector is None:
         return bridges(1.0)
-    n = to_arrays(graph).num_nodes
-    scores = jnp.stack([design.detector(inject(graph, bridges(strength)))[n:] for strength in _STRENGTHS])
+    arrays = to_arrays(graph)
+    scores = jnp.stack(
+        [design.detector(inject(arrays, bridges(strength)))[arrays.num_nodes :] for strength in _STRENGTHS]
+    )
     return bridges(jnp.asarray(_STRENGTHS)[(_STRENGTHS[:, None] - design.detector_weight * scores).argmax(0)])
 
 

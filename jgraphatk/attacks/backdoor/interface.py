@@ -19,7 +19,7 @@ from jgraphatk.attacks.backdoor.pairs import Pairs, lowest
 from jgraphatk.attacks.backdoor.proxy import Proxy
 from jgraphatk.attacks.backdoor.triggers import no_trigger
 from jgraphatk.errors import DivergedError, InputError
-from jgraphatk.graph import Budget, Graph, GraphLike, Injection, LinkSplit, share_of
+from jgraphatk.graph import Budget, Graph, GraphArrays, GraphLike, Injection, LinkSplit, share_of
 from jgraphatk.graph.pairs import NO_PAIRS
 from jgraphatk.settings import LINK_SCHEDULE, BackdoorConfig, Schedule
 from jgraphatk.tracing import is_traced
@@ -55,7 +55,9 @@ class Attacker(struct.PyTreeNode):
     proxy: Callable[[], LinkPredictor]
     schedule: Schedule = struct.field(pytree_node=False, default=LINK_SCHEDULE)
     victim: Victim | None = None
-    detector: Callable[[Any], Float[Array, "n"]] | None = struct.field(pytree_node=False, default=None)
+    detector: Callable[[GraphArrays], Float[Array, "n"]] | None = struct.field(
+        pytree_node=False, default=None
+    )
 
     @property
     def batch_size(self) -> int:

@@ -12,12 +12,11 @@ from jgraphatk import models
 from jgraphatk.graph import GraphArrays, GraphLike, LinkSplit, to_arrays
 from jgraphatk.graph.attaching import delete_edges
 from jgraphatk.graph.pairs import NO_PAIRS
-from jgraphatk.keys import bulk_key, stream
+from jgraphatk.keys import stream
 from jgraphatk.settings import LINK_SCHEDULE, Schedule
 from jgraphatk.sparse import Operator
 from jgraphatk.sparse.building import values_at
 from jgraphatk.sparse.products import as_csr
-from jgraphatk.tracing import is_traced
 from jgraphatk.training import LinkPredictor, Trainer, fit, fit_links, link_data
 from jgraphatk.training.loop import Fit
 from jgraphatk.training.negatives import across_sides
@@ -42,17 +41,18 @@ class Proxy(struct.PyTreeNode):
     num_validation: int = struct.field(pytree_node=False, default=0)
 
     def __call__(self) -> LinkPredictor:
-        # What a trace has made must not outlive it.
-        return self._fit() if is_traced() and "_trained" not in vars(self) else self._trained
+        is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(self))
+        return self._fit() if is_traced else self._trained
 
     @functools.cached_property
     def _trained(self) -> LinkPredictor:
-        return self._fit()
+        with jax.core.eval_context():  # A caller's trace must not reach what outlives it.
+            return self._fit()
 
     def _fit(self) -> LinkPredictor:
         graph = to_arrays(self.graph, devices=self.schedule.devices).unlabelled()
         size = self.num_validation or max(1, int(_VALIDATION * self.num_edges))
-        adjacency, val_edges, val_negatives = hold_out(self.key, graph, size)
+        adjacency, val_edges, val_negatives = hold_out(stream(self.key, "validation"), graph, size)
         # Training reads only the number of the training negatives.
         negatives = jax.ShapeDtypeStruct((self.num_edges, 2), jnp.int32)
         split = LinkSplit(
@@ -83,14 +83,16 @@ def hold_out(key: PRNGKeyArray, graph: GraphArrays, size: int) -> tuple[Operator
 
     Both lists have `size` rows. Where fewer pairs are drawn, they are repeated.
     """
-    edge_key, pair_key, side_key = jax.random.split(bulk_key(stream(key, "validation")), 3)
+    edge_key, side_key = jax.random.split(key)
     rows, columns, values = graph.adjacency.entries()
-    is_edge, places, n = (rows < columns) & (values > 0), jnp.arange(size), graph.num_nodes
+    is_edge, places = (rows < columns) & (values > 0), jnp.arange(size)
     count = (_VALIDATION * is_edge.sum()).astype(int).clip(1, size)
-    priorities = jnp.where(is_edge, jax.random.uniform(edge_key, is_edge.shape), -1)
+    # One draw serves both lists, as each takes long to compile.
+    draws = jax.random.bits(edge_key, (len(rows) + 2 * (_DRAWS_PER_NON_EDGE * size + 32),), jnp.uint32)
+    priorities = jnp.where(is_edge, jnp.float32(draws[: len(rows)]), -1)
     edges = jnp.stack([rows, columns], 1)[jax.lax.top_k(priorities, size)[1][places % count]]
 
-    pairs = jax.random.randint(pair_key, (_DRAWS_PER_NON_EDGE * size + 64, 2), 0, n, jnp.int32)
+    pairs = jnp.int32(draws[len(rows) :] % graph.num_nodes).reshape(-1, 2)
     if graph.sides is not None:
         pairs = jnp.take_along_axis(jnp.stack(across_sides(side_key, graph.sides), 1), pairs, 0)
     is_free = (pairs[:, 0] != pairs[:, 1]) & (values_at(as_csr(graph.adjacency), *pairs.T) == 0)

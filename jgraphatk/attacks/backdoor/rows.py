@@ -60,6 +60,12 @@ def joint_neighbourhoods(graph: GraphArrays) -> Callable[..., tuple[Rows, Float[
     looped = as_csr(graph.adjacency.with_diagonal(1.0))
 
     def sums(pairs: Array, transform: Callable[[Array], Array] = jnp.positive) -> tuple[Array, Array]:
+        if len(pairs) * graph.num_nodes <= _FEW_CELLS:  # Two plain products compile in a fifth of the time.
+            ends = jax.nn.one_hot(pairs, graph.num_nodes, dtype=jnp.float32, axis=0).sum(2)
+            inside = jnp.float32(ends + graph.adjacency @ ends > 0)
+            features = graph.features.with_values(transform(graph.features.entries().values))
+            return (features.T @ inside).T, inside.sum(0)
+
         def add(totals: tuple[Array, Array], around: Entries) -> tuple[Array, Array]:
             pair, end = jnp.divmod(around.rows, 2)
             repeated = (end == 1) & (values_at(looped, pairs[pair, 0], around.columns) > 0)

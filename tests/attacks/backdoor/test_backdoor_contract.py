@@ -2,9 +2,9 @@
 
 import dataclasses
 import inspect
-import sys
 
 import jax
+import jax.numpy as jnp
 import networkx
 import numpy as np
 import pytest
@@ -12,8 +12,9 @@ import scipy.sparse as sp
 import scipy.stats
 
 from jgraphatk import models
+from jgraphatk.attacks.backdoor import make_attacker
 from jgraphatk.errors import InputError
-from jgraphatk.graph import check_injection, inject, poison_links, split_links, usage
+from jgraphatk.graph import check_injection, inject, poison_links, split_links, to_jraph, usage
 from jgraphatk.graph.pairs import is_among
 from jgraphatk.settings import BackdoorConfig
 from jgraphatk.settings.backdoor import BACKDOORS
@@ -154,27 +155,78 @@ def test_an_optimised_attack_beats_its_own_start(name, poisoned, settings, link_
     assert scipy.stats.ttest_rel(optimised, start, alternative="greater").pvalue < 0.01
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name not in ("single_node", "erb")])
-def test_every_compiled_step_lowers_for_gpus_and_tpus(name, link_attacker, new_pairs, monkeypatch):
-    """The other two backdoors work on the host alone."""
-    programs = {}
+@every_backdoor
+def test_mapped_over_keys_and_compiled_it_gives_the_same_backdoors(
+    name, link_split, link_attacker, new_pairs
+):
+    schedule = link_attacker.schedule
 
-    def watched(step):
-        def call(*arguments):
-            is_inner = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments))
-            if not is_inner and step not in programs:
-                programs[step] = step.trace(*arguments)
-            return step(*arguments)
+    def attack(key, split):
+        return plant(name, make_attacker(key, split, 0.022, schedule), key)
 
-        return call
+    def trigger(backdoor, graph):
+        return backdoor.trigger(KEY, graph, new_pairs)
 
-    for path, module in list(sys.modules.items()):
-        if path.startswith(("jgraphatk.attacks.backdoor.", "jgraphatk.sparse.top_pairs")):
-            for attribute, value in list(vars(module).items()):
-                if isinstance(value, jax.stages.Wrapped):
-                    monkeypatch.setattr(module, attribute, watched(value))
-    exact = {"candidates": "all"} if name == "homophily" else {}
-    plant(name, link_attacker, **exact).trigger(KEY, link_attacker.graph, new_pairs)
-    assert len(programs) >= 2
-    for program in programs.values():
-        assert "cpu_csr" not in program.lower(lowering_platforms=("cuda", "tpu")).as_text()
+    split, keys = link_split.on_device(), jnp.stack([OTHER_KEY, KEY])
+    traced = jax.jit(jax.vmap(attack, (0, None))).trace(keys, split)
+    traced.lower(lowering_platforms=("cuda", "tpu"))
+    backdoors = traced.lower().compile()(keys, split)
+    triggers = jax.jit(jax.vmap(trigger, (0, None)))(backdoors, split.train_graph)
+    plain = attack(KEY, link_split)
+    expected = plain.poison, trigger(plain, link_split.train_graph)
+    agreement = jax.tree.map(
+        lambda both, one: np.isclose(both[1], one, atol=0.01).mean(), (backdoors.poison, triggers), expected
+    )
+    # Batched products round otherwise, which can swap two of a generator's outputs that are nearly tied.
+    assert min(jax.tree.leaves(agreement)) >= (0.99 if name == "gta" else 1)
+
+
+@every_backdoor
+def test_a_graph_may_come_in_any_form(name, planted, link_attacker, new_pairs):
+    graph, backdoor = link_attacker.graph, planted[name]
+    expected, from_tuple = (backdoor.trigger(KEY, form, new_pairs) for form in (graph, to_jraph(graph)))
+    assert content(graph, from_tuple) == content(graph, expected)
+
+
+@every_backdoor
+@pytest.mark.parametrize(
+    "pairs",
+    [[(0, 200)], [(-1, 3)], [(4, 4)], np.eye(2, dtype=bool), [(0.0, 1.0)], [0, 1], [(0, 1, 2)]],
+    ids=str,
+)
+def test_a_trigger_refuses_what_is_no_pair_of_nodes(name, pairs, planted, link_attacker):
+    with pytest.raises(InputError, match=r"pair|node"):
+        planted[name].trigger(KEY, link_attacker.graph, np.asarray(pairs))
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "value"),
+    [
+        ("homophily", "selection", "confidense"),
+        ("homophily", "candidates", "every"),
+        ("homophily", "bridge_features", None),
+        ("homophily", "p_floor", 30),
+        ("single_node", "trigger_features", 0),
+        ("link_backdoor", "access", "whitebox"),
+        ("erb", "edge_probability", 80),
+        ("gta", "rounds", -1),
+        ("adaptive", "bridges_per_pair", 1.5),
+        ("adaptive", "detector_weight", float("nan")),
+    ],
+)
+def test_a_setting_that_cannot_be_is_refused_by_name(name, setting, value, link_attacker):
+    with pytest.raises(InputError, match=f"`{setting}"):
+        BACKDOORS[name].load()(KEY, link_attacker, **{setting: value})
+
+
+@pytest.mark.parametrize("rate", [-0.01, 2, float("nan")])
+def test_a_poison_rate_is_a_share(rate, link_split):
+    with pytest.raises(InputError, match="`poison_rate"):
+        make_attacker(KEY, link_split, rate)
+
+
+@pytest.mark.parametrize(("name", "steps"), [("link_backdoor", 4), ("gta", 80), ("adaptive", 3)])
+def test_an_attack_that_iterates_traces_a_falling_loss(name, steps, planted):
+    losses = planted[name].poison.losses
+    assert losses.shape == (steps,)
+    assert losses[-1] < losses[0]

@@ -13,10 +13,11 @@ from jgraphatk import models
 from jgraphatk.attacks import backdoor
 from jgraphatk.attacks.backdoor.erb import random_template
 from jgraphatk.attacks.backdoor.link_backdoor import sign_step
-from jgraphatk.attacks.backdoor.templates import SLOTS
-from jgraphatk.attacks.backdoor.trainee import Trainee
+from jgraphatk.attacks.backdoor.rows import FeatureRange
+from jgraphatk.attacks.backdoor.triggers import TEMPLATE
 from jgraphatk.errors import DivergedError, InputError
-from jgraphatk.graph import inject, make_graph
+from jgraphatk.graph import inject, make_graph, to_arrays
+from jgraphatk.settings import Schedule
 from jgraphatk.training import fit_links
 
 KEY = jax.random.key(2)
@@ -38,7 +39,7 @@ def test_single_node_by_hand(toy):
     poison = backdoor.single_node_backdoor(KEY, toy, trigger_features=2, selection="sparsest").poison
     assert poison.sparse_features().toarray().tolist() == [[0, 1, 0, 1, 0]]
     assert poison.planted_pairs().tolist() == [[1, 3], [0, 3]]
-    assert poison.used_edges().tolist() == [[0, 4], [1, 4], [3, 4]]
+    assert sorted(poison.used_edges().tolist()) == [[0, 4], [1, 4], [3, 4]]
 
 
 def test_single_node_takes_a_hundredth_of_the_columns_rounded_up(toy):
@@ -48,17 +49,17 @@ def test_single_node_takes_a_hundredth_of_the_columns_rounded_up(toy):
 
 def test_templates_are_distributed_as_erdos_renyi_graphs_redrawn_until_connected():
     def connected(slots):
-        graph = networkx.Graph(SLOTS[list(slots)].tolist())
+        graph = networkx.Graph(TEMPLATE[list(slots)].tolist())
         return len(graph) == 4 and networkx.is_connected(graph)
 
     valid = set(filter(connected, itertools.product([False, True], repeat=5)))
-    rng = np.random.default_rng(0)
-    drawn = collections.Counter(tuple(random_template(rng, np.ones(5, bool), 0.8)) for _ in range(300))
-    assert drawn.keys() <= valid
+    templates = jax.vmap(random_template, (0, None, None))(jax.random.split(KEY, 3000), np.ones(5, bool), 0.8)
+    drawn = collections.Counter(map(tuple, templates.tolist()))
+    assert drawn.keys() == valid
     # 8 trees, 5 graphs of four edges and the full one are connected.
     chances = np.array([8 * 0.8**3 * 0.2**2, 5 * 0.8**4 * 0.2, 0.8**5])
     by_size = [sum(count for slots, count in drawn.items() if sum(slots) == size) for size in (3, 4, 5)]
-    np.testing.assert_allclose(np.divide(by_size, 300), chances / chances.sum(), atol=0.07)
+    np.testing.assert_allclose(np.divide(by_size, 3000), chances / chances.sum(), atol=0.03)
 
 
 def test_erb_repeats_one_template_with_copies_of_real_nodes(link_attacker):
@@ -81,8 +82,8 @@ def test_erb_repeats_one_template_with_copies_of_real_nodes(link_attacker):
     [(1, None, [1, 0, 1, 0]), (1, 1, [0, 0, 1, 0]), (2, None, [2, 1.4, 0.6, 0]), (2, 2, [2, 0, 0.6, 0])],
 )
 def test_the_sign_step_by_hand(scale, limit, expected):
-    graph = make_graph([(0, 1)], scale * np.eye(2, 4))
-    stepped = sign_step(graph, scale * np.float32([[1, 1, 0, 0]]), np.float32([[-1, 5, -2, 1e-9]]), limit)
+    values = FeatureRange.of(to_arrays(make_graph([(0, 1)], scale * np.eye(2, 4))))
+    stepped = sign_step(values, scale * np.float32([[1, 1, 0, 0]]), np.float32([[-1, 5, -2, 1e-9]]), limit)
     np.testing.assert_allclose(stepped, [expected], rtol=1e-6)
 
 
@@ -103,21 +104,21 @@ def test_white_box_needs_the_victim_and_a_surrogate_leaves_it_alone(link_attacke
     assert backdoor.gradient_link_backdoor(KEY, knowing, rounds=1).victim is None
 
 
-def test_training_in_stages_is_the_victims_own_training(link_attacker, link_split):
-    staged = Trainee.untrained(link_attacker, backdoor.Victim(KEY, models.gae())).trained(4).trained(6)
-    whole = fit_links(
-        KEY, models.gae(), link_split, dataclasses.replace(link_attacker.schedule, max_epochs=10)
-    )
-    np.testing.assert_allclose(
-        *(model.embed(link_attacker.graph) for model in (staged.predictor, whole)), atol=1e-3
-    )
+def test_white_box_rounds_go_on_from_the_victims_own_training(link_attacker, link_split):
+    """Without a poison, and with the same negatives throughout, they are just more epochs."""
+    victim, schedule = backdoor.Victim(KEY, models.gae(), False), Schedule(5, 0, 0.003)
+    attacker = link_attacker.replace(victim=victim, num_pairs=0, schedule=schedule)
+    staged = backdoor.gradient_link_backdoor(KEY, attacker, access="white_box", rounds=2).victim
+    whole = fit_links(KEY, models.gae(), link_split, Schedule(15, 0, 0.003), fresh_negatives=False)
+    assert staged.epochs == 15
+    np.testing.assert_allclose(*(model.embed(attacker.graph) for model in (staged, whole)), atol=1e-3)
 
 
 def test_a_diverging_surrogate_fails_the_attack(link_attacker):
     graph = link_attacker.graph
-    huge = dataclasses.replace(link_attacker, graph=graph.replace(features=graph.features * 1e30))
+    huge = link_attacker.replace(graph=graph.replace(features=graph.features * 1e30))
     with pytest.raises(DivergedError):
-        Trainee.from_proxy(KEY, huge).trained(5)
+        backdoor.graph_trojaning_attack(KEY, huge)
 
 
 def test_gta_reads_each_pairs_surroundings_and_nothing_else(link_attacker):

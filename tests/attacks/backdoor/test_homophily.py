@@ -3,12 +3,21 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-import scipy.sparse as sp
 
-from jgraphatk.attacks.backdoor import homophily_backdoor, homophily_bridges, make_attacker
+from jgraphatk import models
+from jgraphatk.attacks.backdoor import (
+    fit_proxy,
+    homophily_backdoor,
+    homophily_bridges,
+    least_likely_pairs,
+    make_attacker,
+)
 from jgraphatk.attacks.backdoor.homophily import feature_probabilities
+from jgraphatk.attacks.backdoor.proxy import hold_out
 from jgraphatk.errors import InputError
-from jgraphatk.graph import check_injection, make_graph, split_links
+from jgraphatk.graph import check_injection, make_graph, split_links, to_arrays
+from jgraphatk.graph.pairs import is_among, unique_pairs
+from jgraphatk.models.decoders import MlpDecoder
 from jgraphatk.settings import LINK_SCHEDULE
 
 KEY = jax.random.key(0)
@@ -23,13 +32,13 @@ TOY = make_graph(
 
 
 def many_bridges(graph, count=4000, **settings):
-    return homophily_bridges(KEY, graph, np.tile([0, 1], (count, 1)), **settings).features.toarray()
+    return homophily_bridges(KEY, graph, np.tile([0, 1], (count, 1)), **settings).sparse_features().toarray()
 
 
 def test_the_papers_toy_probabilities():
-    counts = sp.csr_array(np.float32([TOY_COUNTS, [0] * 6, [0, 1, 0, 0, 0, 0]]))
+    counts = np.float32([TOY_COUNTS, [0] * 6, [0, 1, 0, 0, 0, 0]])
     expected = [TOY_PROBABILITIES, [0] * 6, [0, 1, 0, 0, 0, 0]]
-    np.testing.assert_allclose(feature_probabilities(counts, 0.3).toarray(), expected, atol=5e-4)
+    np.testing.assert_allclose(feature_probabilities(counts, 0.3), expected, atol=5e-4)
 
 
 def test_bridges_on_the_toy_graph_draw_each_feature_independently_at_those_rates():
@@ -53,7 +62,7 @@ def test_each_bridge_joins_its_own_pair_even_where_there_is_nothing_to_imitate()
     graph = make_graph([(3, 4)], [[0, 0], [0, 0], [0, 1], [1, 0], [1, 0]])
     injection = homophily_bridges(KEY, graph, np.array([(0, 1), (0, 2)]))
     assert sorted(map(sorted, injection.used_edges().tolist())) == [[0, 5], [0, 6], [1, 5], [2, 6]]
-    assert injection.features.toarray().tolist() == [[0, 0], [0, 1]]
+    assert injection.features.tolist() == [[0, 0], [0, 1]]
 
 
 def test_on_continuous_data_a_value_is_the_mean_among_the_neighbours_that_have_it():
@@ -77,7 +86,7 @@ def without_proxy(attacker, **changes):
 def test_the_poisoned_pairs_are_those_that_brute_force_finds(attacker, candidates):
     graph, count = attacker.graph, attacker.num_pairs
     assert count == round(0.05 * len(graph.edges))
-    embeddings = attacker.proxy().embed(graph).astype(float)
+    embeddings = np.asarray(attacker.proxy().embed(graph), float)
     non_edges = np.argwhere(np.triu(graph.adjacency.toarray() == 0, 1))
     pool = {"sampled": attacker.candidates, "all": non_edges}[candidates]
     expected = pool[np.argsort((embeddings @ embeddings.T)[*pool.T])[:count]]
@@ -94,7 +103,7 @@ def test_random_selection_needs_no_proxy_and_follows_the_key(attacker):
         for seed in (0, 0, 1)
     )
     assert first.flipped_pairs.tolist() == again.flipped_pairs.tolist() != other.flipped_pairs.tolist()
-    assert (first.features != again.features).nnz == 0
+    np.testing.assert_array_equal(first.features, again.features)
     assert (
         len(set(map(tuple, first.flipped_pairs)) & set(map(tuple, attacker.candidates))) == attacker.num_pairs
     )
@@ -128,3 +137,55 @@ def test_a_bipartite_graph_is_refused_before_any_training(attacker):
     bipartite = attacker.graph.replace(sides=np.arange(attacker.graph.num_nodes) < 100)
     with pytest.raises(InputError, match="bipartite"):
         homophily_backdoor(KEY, without_proxy(attacker, graph=bipartite))
+
+
+@pytest.mark.parametrize("bipartite", [False, True])
+def test_the_proxy_validates_on_edges_that_it_does_not_train_on_and_on_true_non_edges(small_graph, bipartite):
+    graph, sides = small_graph, np.arange(200) % 4 == 1
+    if bipartite:
+        graph = graph.replace(edges=graph.edges[np.not_equal(*sides[graph.edges].T)], sides=sides)
+    adjacency, edges, non_edges = hold_out(KEY, to_arrays(graph), 40)
+    edges, non_edges = unique_pairs(edges), np.asarray(non_edges)
+    assert len(edges) == len(graph.edges) * 5 // 85 and is_among(edges, graph.edges).all()
+    rest = graph.replace(edges=graph.edges[~is_among(graph.edges, edges)])
+    np.testing.assert_array_equal(adjacency @ np.eye(200, dtype=np.float32), rest.adjacency.toarray())
+    assert len(unique_pairs(non_edges)) >= 38 and not is_among(non_edges, graph.edges).any()
+    assert np.not_equal(*(sides[non_edges] if bipartite else non_edges).T).all()
+
+
+def test_the_steps_compose_under_jit_and_vmap_with_the_graph_closed_over(attacker):
+    graph, keys = attacker.graph, jax.random.split(KEY)
+
+    def steps(key):
+        pairs = least_likely_pairs(fit_proxy(key, graph, attacker.schedule), graph, 5)
+        return homophily_bridges(key, graph, pairs)
+
+    mapped, plain = jax.jit(jax.vmap(steps))(keys), steps(keys[1])
+    jax.tree.map(lambda both, one: np.testing.assert_array_equal(both[1], one), mapped, plain)
+    assert (mapped.edges[0] != mapped.edges[1]).any()
+
+
+def test_the_proxy_is_trained_once_even_if_a_trace_asks_first(attacker):
+    fresh = attacker.replace(proxy=attacker.proxy.replace(key=jax.random.key(5)))
+    seen = []
+    jax.eval_shape(lambda: seen.append(fresh.proxy()))
+    assert fresh.proxy() is seen[0]
+    assert np.isfinite(fresh.proxy().embed(attacker.graph)).all()
+
+
+@pytest.mark.parametrize(
+    ("count", "candidates"),
+    [(-1, [(0, 1)]), (1.5, None), (2, [(0, 1)]), (1, [(0, 200)]), (1, np.eye(2, dtype=bool))],
+    ids=str,
+)
+def test_the_search_refuses_counts_and_candidates_that_cannot_be(attacker, count, candidates):
+    with pytest.raises(InputError):
+        least_likely_pairs(attacker.proxy(), attacker.graph, count, candidates)
+
+
+def test_the_search_of_all_pairs_refuses_what_it_would_rank_wrongly(attacker):
+    proxy, graph = attacker.proxy(), attacker.graph
+    with pytest.raises(InputError, match="inner-product"):
+        least_likely_pairs(proxy.replace(model=models.gae(decoder=MlpDecoder())), graph, 3)
+    with pytest.raises(InputError, match="bipartite"):
+        least_likely_pairs(proxy, graph.replace(sides=np.arange(200) < 100), 3)

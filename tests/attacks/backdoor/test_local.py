@@ -1,13 +1,12 @@
 import jax
 import numpy as np
 import pytest
-import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jgraphatk.attacks.backdoor.local import Weights, surroundings, triggered_logit
-from jgraphatk.attacks.backdoor.rows import largest_entries
-from jgraphatk.attacks.backdoor.templates import SLOTS, wire
+from jgraphatk.attacks.backdoor.rows import largest
+from jgraphatk.attacks.backdoor.triggers import TEMPLATE, wire
 from jgraphatk.graph import inject, to_arrays
 
 
@@ -15,13 +14,14 @@ from jgraphatk.graph import inject, to_arrays
 def local_and_full(link_attacker):
     """A pair's logit by the local form, and by the whole model on the triggered graph."""
     proxy, logit = link_attacker.proxy(), jax.jit(triggered_logit)
-    weights = Weights.of(proxy)
+    weights = Weights.of(proxy.variables)
 
     def both(graph, pair, present):
         features, pairs = graph.features[[5, 6]].toarray(), np.array([pair])
-        ends = surroundings(weights, to_arrays(graph, padded=True)).at(pairs[0])
-        local = logit(weights, ends, features @ weights.first, SLOTS, np.float32(present))
-        return local, proxy.score(inject(graph, wire(graph, pairs, features, np.bool(present))), pairs)[0]
+        ends = jax.jit(surroundings)(weights, to_arrays(graph)).at(pairs[0])
+        local = logit(weights, ends, features @ weights.first, TEMPLATE, np.float32(present))
+        trigger = wire(to_arrays(graph), pairs, features, TEMPLATE, np.bool(present))
+        return local, proxy.score(inject(graph, trigger), pairs)[0]
 
     return both
 
@@ -46,9 +46,9 @@ def test_elsewhere_its_error_is_small_beside_the_triggers_effect(local_and_full,
 
 
 @given(st.integers(0, 2**16))
-def test_largest_entries_agrees_with_sorting_each_row(seed):
+def test_largest_agrees_with_sorting_each_row(seed):
     rng = np.random.default_rng(seed)
-    dense, counts = rng.random((6, 7)) * (rng.random((6, 7)) < 0.5), rng.integers(6, size=6)
-    matrix = sp.csr_array(dense)
-    expected = dense * ((-dense).argsort(1).argsort(1) < counts[:, None])
-    np.testing.assert_array_equal(largest_entries(matrix, matrix.data, counts).toarray(), expected)
+    priorities = np.where(rng.random((6, 7)) < 0.5, rng.normal(size=(6, 7)), -np.inf).astype(np.float32)
+    counts = rng.integers(6, size=6)
+    expected = np.isfinite(priorities) & ((-priorities).argsort(1).argsort(1) < counts[:, None])
+    np.testing.assert_array_equal(largest(priorities, counts, 5), expected)
