@@ -1,5 +1,7 @@
 """The failures that a user can cure. The command line prints them as one line."""
 
+import numbers
+
 
 class InputError(ValueError):
     """A setting, file or graph cannot be used. The message names the cause and the cure."""
@@ -15,3 +17,10 @@ class BudgetError(InputError):
 
 class DivergedError(InputError):
     """A loss or a score is not finite, so no metric of this trial can be trusted."""
+
+
+def check_counts(least: int, **counts: int | None) -> None:
+    """Raises `SettingError` unless each count that is given is a whole number of at least `least`."""
+    for name, count in counts.items():
+        if count is not None and not (isinstance(count, numbers.Integral) and count >= least):
+            raise SettingError(f"`{name}` must be a whole number of at least {least}, not {count!r}")

@@ -2,11 +2,12 @@
 
 import dataclasses
 import math
-import numbers
 from typing import Any
 
-from jgraphatk.errors import BudgetError, SettingError
+from jgraphatk.errors import BudgetError, SettingError, check_counts
+from jgraphatk.graph.arrays import GraphLike
 from jgraphatk.graph.graph import Graph
+from jgraphatk.graph.splits import on_host
 from jgraphatk.settings.inject import InjectConfig
 
 
@@ -27,7 +28,7 @@ class Budget:
       may_join_sides: whether a bipartite graph may cease to be one, as a trigger on a link makes it.
 
     Raises:
-      BudgetError: a count is negative or fractional, or the range is empty or not finite.
+      InputError: a count is negative or fractional, or the range is empty or not finite.
     """
 
     nodes: int
@@ -42,7 +43,7 @@ class Budget:
     may_join_sides: bool = False
 
     def __post_init__(self) -> None:
-        _check_counts(0, **{f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.type is int})
+        check_counts(0, **{f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.type is int})
         if not -math.inf < self.low <= self.high < math.inf:
             raise BudgetError(f"features cannot lie in [{self.low:g}, {self.high:g}]; give a finite range")
 
@@ -76,7 +77,7 @@ def share_of(rate: float, total: int, setting: str, unit: str) -> int:
 
 
 def injection_budget(
-    graph: Graph, nodes: int, max_degree: int | None = None, edges_per_node: int | None = None
+    graph: GraphLike, nodes: int, max_degree: int | None = None, edges_per_node: int | None = None
 ) -> Budget:
     """IMGIA's budget, under which a new node has the mean degree and feature count of the real ones.
 
@@ -98,7 +99,8 @@ def injection_budget(
       >>> budget.edges, budget.features, budget.binary
       (6, 5, True)
     """
-    _check_counts(1, nodes=nodes, max_degree=max_degree, edges_per_node=edges_per_node)
+    check_counts(1, nodes=nodes, max_degree=max_degree, edges_per_node=edges_per_node)
+    graph = on_host(graph)
     n = graph.num_nodes
     reach = n if graph.sides is None else int(max(graph.sides.sum(), (~graph.sides).sum()))
     max_degree = min(max_degree or n, reach)
@@ -114,7 +116,9 @@ def injection_budget(
     )
 
 
-def dense_budget(graph: Graph, budget: Budget, low: float | None = None, high: float | None = None) -> Budget:
+def dense_budget(
+    graph: GraphLike, budget: Budget, low: float | None = None, high: float | None = None
+) -> Budget:
     """The budget of the Graph Robustness Benchmark (Zheng et al. 2021): any row of features within a box.
 
     Args:
@@ -129,11 +133,11 @@ def dense_budget(graph: Graph, budget: Budget, low: float | None = None, high: f
     low, high = float(budget.low if low is None else low), float(budget.high if high is None else high)
     if not low < high:
         raise BudgetError(f"the box [{low:g}, {high:g}] is empty; set `feature_low` below `feature_high`")
-    features = budget.nodes * graph.num_features
+    features = budget.nodes * on_host(graph).num_features
     return dataclasses.replace(budget, features=features, low=low, high=high, binary=False)
 
 
-def trial_budget(graph: Graph, config: InjectConfig) -> Budget:
+def trial_budget(graph: GraphLike, config: InjectConfig) -> Budget:
     """What every attack of an injection trial, and its control, may use.
 
     Args:
@@ -143,6 +147,7 @@ def trial_budget(graph: Graph, config: InjectConfig) -> Budget:
     Returns:
       The `injection_budget` that they describe, or its `dense_budget`.
     """
+    graph = on_host(graph)
     n = graph.num_nodes
     nodes = config.fake_nodes or share_of(config.node_ratio, n, "node_ratio", "nodes")
     if nodes > n:  # The limit of `node_ratio`.
@@ -151,9 +156,3 @@ def trial_budget(graph: Graph, config: InjectConfig) -> Budget:
     if config.feature_budget == "dense":
         return dense_budget(graph, budget, config.feature_low, config.feature_high)
     return budget
-
-
-def _check_counts(least: int, **counts: int | None) -> None:
-    for name, count in counts.items():
-        if count is not None and not (isinstance(count, numbers.Integral) and count >= least):
-            raise BudgetError(f"a budget's {name} must be a whole number of at least {least}, not {count!r}")

@@ -6,10 +6,11 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from jgraphatk.errors import BudgetError
+from jgraphatk.graph.arrays import GraphLike, to_arrays, to_host
 from jgraphatk.graph.budget import Budget
-from jgraphatk.graph.graph import Graph
+from jgraphatk.graph.graph import MAX_CLASSES, Graph
 from jgraphatk.graph.injection import Injection
-from jgraphatk.graph.pairs import Pairs, pair_matrix, unique_pairs
+from jgraphatk.graph.pairs import NO_PAIRS, Pairs, pair_matrix, unique_pairs
 
 
 def usage(injection: Injection | None) -> dict[str, int]:
@@ -28,7 +29,7 @@ def usage(injection: Injection | None) -> dict[str, int]:
     }
 
 
-def check_injection(graph: Graph, injection: Injection, budget: Budget) -> None:
+def check_injection(graph: GraphLike, injection: Injection, budget: Budget) -> None:
     """Holds an attack's result against its budget, on the host.
 
     Args:
@@ -47,8 +48,11 @@ def check_injection(graph: Graph, injection: Injection, budget: Budget) -> None:
       Traceback (most recent call last):
       jgraphatk.errors.BudgetError: the attack broke its contract: 2 edges, against a budget of 1
     """
+    if not isinstance(injection, Injection):
+        raise BudgetError(f"an attack must return an Injection, not a {type(injection).__name__}")
+    host = graph if isinstance(graph, Graph) else to_host(to_arrays(graph))
     for faults in (_shape_faults, _edge_faults, _feature_faults, _label_faults):
-        for fault in faults(graph, injection, budget):
+        for fault in faults(host, injection, budget):
             raise BudgetError(f"the attack broke its contract: {fault}")
 
 
@@ -60,12 +64,14 @@ def _over(count: int, limit: int, what: str) -> Iterator[str]:
 def _shape_faults(graph: Graph, injection: Injection, budget: Budget) -> Iterator[str]:
     if injection.features.shape[1:] != (graph.num_features,):
         yield f"features of shape {injection.features.shape} on a graph with {graph.num_features} columns"
-    if injection.edges.shape[1:] != (2,) or injection.edges.dtype.kind not in "iu":
-        yield f"edges must be e × 2 integers, not {injection.edges.dtype} of shape {injection.edges.shape}"
-    if (weights := injection.weights) is not None and not (
-        weights.shape == injection.edges.shape[:1] and np.isin(weights, (0, 1)).all()
-    ):
-        yield "weights must be one 0 or 1 per edge"
+    for name, weights in ("edges", injection.weights), ("flipped_edges", injection.flip_weights):
+        pairs = np.asarray(NO_PAIRS if getattr(injection, name) is None else getattr(injection, name))
+        if pairs.shape[1:] != (2,) or pairs.dtype.kind not in "iu":
+            yield f"{name} must be e × 2 integers, not {pairs.dtype} of shape {pairs.shape}"
+        if weights is not None and not (
+            np.shape(weights) == (len(pairs),) and np.isin(weights, (0, 1)).all()
+        ):
+            yield "weights must be one 0 or 1 per edge"
     yield from _over(injection.num_nodes, budget.nodes, "nodes")
 
 
@@ -81,8 +87,16 @@ def _edge_faults(graph: Graph, injection: Injection, budget: Budget) -> Iterator
     yield from _over(
         np.bincount(edges[edges >= n] - n).max(initial=0), budget.max_degree, "edges on one node"
     )
-    if graph.sides is not None and not budget.may_join_sides and _has_odd_cycle(graph, edges):
+    flips = injection.used_flips()
+    yield from _pair_faults(graph, flips, budget.edge_flips, "flipped edges")
+    if graph.sides is not None and not budget.may_join_sides and _has_odd_cycle(graph, np.r_[edges, flips]):
         yield "the new edges join the two sides of a bipartite graph"
+
+
+def _pair_faults(graph: Graph, pairs: Pairs, limit: int, what: str) -> Iterator[str]:
+    yield from _over(len(pairs), limit, what)
+    if ((pairs < 0) | (pairs >= graph.num_nodes)).any() or len(unique_pairs(pairs)) < len(pairs):
+        yield f"{what} must be distinct pairs of original nodes"
 
 
 def _has_odd_cycle(graph: Graph, edges: Pairs) -> bool:
@@ -110,13 +124,12 @@ def _feature_faults(graph: Graph, injection: Injection, budget: Budget) -> Itera
 
 
 def _label_faults(graph: Graph, injection: Injection, budget: Budget) -> Iterator[str]:
-    if (labels := injection.labels) is not None and not (
-        labels.shape == (injection.num_nodes,) and np.isin(labels, np.arange(graph.num_classes)).all()
+    labels, classes = injection.labels, np.arange(graph.num_classes or MAX_CLASSES)  # A GraphsTuple has none.
+    if labels is not None and not (
+        np.shape(labels) == (injection.num_nodes,) and np.isin(labels, classes).all()
     ):
         yield "labels must be one of the graph's classes per new node"
     pairs = injection.planted_pairs()
-    yield from _over(len(pairs), budget.flipped_pairs, "flipped pairs")
-    if ((pairs < 0) | (pairs >= graph.num_nodes)).any() or len(unique_pairs(pairs)) < len(pairs):
-        yield "flipped pairs must be distinct pairs of original nodes"
+    yield from _pair_faults(graph, pairs, budget.flipped_pairs, "flipped pairs")
     if len(pairs) and graph.adjacency[pairs[:, 0], pairs[:, 1]].any():
         yield "a flipped pair is already an edge"

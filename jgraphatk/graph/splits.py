@@ -88,7 +88,7 @@ def split_links(key: PRNGKeyArray, graph: GraphLike, val: float = 0.05, test: fl
       >>> len(split_links(jax.random.key(0), graph).test_edges) == len(graph.edges) // 10
       True
     """
-    graph = _on_host(graph)
+    graph = on_host(graph)
     rng = host_rng(key)
     if graph.held_out_edges is None:
         parts = _parts(rng, len(graph.edges), (val, test), "edges")
@@ -135,7 +135,7 @@ def split_nodes(
     Returns:
       The three sets, each as sorted row numbers.
     """
-    graph = _on_host(graph, labels)
+    graph = on_host(graph, labels)
     labelled = np.flatnonzero(graph.labels != UNLABELLED).astype(np.int32)
     if len(np.unique(graph.labels[labelled])) < 2:
         raise InputError("node classification needs labels of at least two classes; give them as `labels`")
@@ -183,7 +183,8 @@ def _joined(*parts: Array | np.ndarray) -> Any:
     return jnp.concatenate(parts) if is_traced() else np.concatenate(jax.device_get(parts))
 
 
-def _on_host(graph: GraphLike, labels: ArrayLike | None = None) -> Graph:
+def on_host(graph: GraphLike, labels: ArrayLike | None = None) -> Graph:
+    """Any graph as a `Graph`. A `GraphsTuple` loses its padding, and may be given `labels`."""
     if not isinstance(graph, Graph | GraphArrays):
         return from_jraph(graph, labels, scale_features="no")
     if labels is not None:

@@ -17,6 +17,8 @@ from jgraphatk.graph import (
     injection_budget,
     make_graph,
     share_of,
+    to_arrays,
+    to_jraph,
     trial_budget,
     usage,
     with_sides,
@@ -173,7 +175,7 @@ def test_fake_nodes_may_not_outnumber_the_real_ones():
     ],
 )
 def test_a_budget_that_makes_no_sense_is_refused(make):
-    with pytest.raises(BudgetError, match="whole number|finite range"):
+    with pytest.raises(InputError, match="whole number|finite range"):
         make()
 
 
@@ -202,3 +204,29 @@ def test_exactly_the_injections_that_make_an_odd_cycle_are_refused(edges):
     else:
         with pytest.raises(BudgetError, match="two sides"):
             check_injection(graph, injection, Budget(3, 5, 9, 5))
+
+
+def test_flipped_edges_need_a_budget_of_their_own():
+    flips = INJECTION.replace(
+        flipped_edges=np.array([(0, 1), (1, 3), (1, 3)]), flip_weights=np.array([1, 1, 0])
+    )
+    budget = dataclasses.replace(BUDGET, edge_flips=3)
+    check_injection(GRAPH, flips, budget)
+    for graph, injection, limits, fault in (
+        (GRAPH, flips, BUDGET, "2 flipped edges, against a budget of 0"),
+        (GRAPH, flips.replace(flip_weights=None), budget, "distinct pairs"),
+        (GRAPH, flips.replace(flip_weights=np.array([1, 0.5, 0])), budget, "one 0 or 1"),
+        (BIPARTITE, flips, budget, "two sides"),
+    ):
+        with pytest.raises(BudgetError, match=fault):
+            check_injection(graph, injection, limits)
+
+
+@pytest.mark.parametrize("convert", [to_jraph, to_arrays])
+def test_any_form_of_the_graph_has_the_same_budgets_and_checks(convert):
+    graph = convert(GRAPH)
+    assert injection_budget(graph, 3) == Budget(3, 4, 4, 4)
+    assert dense_budget(graph, BUDGET).features == 6
+    check_injection(graph, INJECTION, BUDGET)
+    with pytest.raises(BudgetError, match="already an edge"):
+        check_injection(graph, INJECTION.replace(flipped_pairs=np.array([(2, 1)])), BUDGET)
