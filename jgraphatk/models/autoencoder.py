@@ -4,11 +4,11 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jgraphatk.errors import SettingError
 from jgraphatk.graph import GraphLike, to_arrays
 from jgraphatk.models.decoders import DotDecoder
 from jgraphatk.models.networks import NetworkFactory, gcn_encoder
 from jgraphatk.models.noise import normal_noise
-from jgraphatk.settings.methods import preset
 from jgraphatk.sparse import Operator
 
 EMBEDDING_WIDTH = 64
@@ -59,20 +59,86 @@ class Autoencoder(nn.Module):
         return self.decoder(left, right, pairs)
 
 
-def autoencoder(
-    encoder: NetworkFactory = gcn_encoder,
-    decoder: nn.Module | None = None,
-    *,
-    variational: bool = False,
-    adversarial: bool = False,
-    width: int = EMBEDDING_WIDTH,
+def gae(
+    encoder: NetworkFactory = gcn_encoder, decoder: nn.Module | None = None, width: int = EMBEDDING_WIDTH
 ) -> Autoencoder:
-    """An autoencoder with embeddings of `width`; the decoder is the inner product unless given."""
-    outputs = 2 * width if variational else width
-    return Autoencoder(encoder(outputs), decoder or DotDecoder(), variational, adversarial)
+    """The graph autoencoder (Kipf and Welling 2016).
+
+    Z = encoder(X, A), and a link has the probability σ(decoder(z_u, z_v)).
+
+    Args:
+      encoder: makes the encoder from its number of outputs.
+      decoder: scores pairs of embeddings; None is the inner product.
+      width: of the embeddings.
+
+    Returns:
+      A Flax module for `fit_links`.
+
+    Examples:
+      >>> from jgraphatk.models import MlpDecoder, sage_encoder
+      >>> gae(sage_encoder, MlpDecoder(), width=16).encoder.outputs
+      16
+    """
+    return _autoencoder(encoder, decoder, width, variational=False, adversarial=False)
 
 
-gae = preset(autoencoder, "GAE: Z = encoder(X, A), and a link has the probability σ(decoder(z_u, z_v)).")
-vgae = preset(autoencoder, "VGAE: Z ~ N(μ, σ²), and the loss gains KL(Z ‖ N(0, I)) / n.", variational=True)
-arga = preset(autoencoder, "ARGA: a GAE whose loss gains −mean log σ(D(Z)).", adversarial=True)
-arvga = preset(autoencoder, "ARVGA: a VGAE with ARGA's discriminator.", variational=True, adversarial=True)
+def vgae(
+    encoder: NetworkFactory = gcn_encoder, decoder: nn.Module | None = None, width: int = EMBEDDING_WIDTH
+) -> Autoencoder:
+    """The variational graph autoencoder (Kipf and Welling 2016).
+
+    Training draws Z from N(μ, σ²), and the loss gains KL(Z ‖ N(0, I)) / n. Evaluation uses μ.
+
+    Args:
+      encoder: makes the encoder from its number of outputs, which is twice `width`.
+      decoder: scores pairs of embeddings; None is the inner product.
+      width: of the embeddings.
+
+    Returns:
+      A Flax module for `fit_links`.
+    """
+    return _autoencoder(encoder, decoder, width, variational=True, adversarial=False)
+
+
+def arga(
+    encoder: NetworkFactory = gcn_encoder, decoder: nn.Module | None = None, width: int = EMBEDDING_WIDTH
+) -> Autoencoder:
+    """The adversarially regularised graph autoencoder (Pan et al. 2018).
+
+    It is a `gae` whose loss gains −mean log σ(D(Z)), where D learns to tell Z from draws of N(0, I).
+
+    Args:
+      encoder: makes the encoder from its number of outputs.
+      decoder: scores pairs of embeddings; None is the inner product.
+      width: of the embeddings.
+
+    Returns:
+      A Flax module for `fit_links`.
+    """
+    return _autoencoder(encoder, decoder, width, variational=False, adversarial=True)
+
+
+def arvga(
+    encoder: NetworkFactory = gcn_encoder, decoder: nn.Module | None = None, width: int = EMBEDDING_WIDTH
+) -> Autoencoder:
+    """The adversarially regularised `vgae` (Pan et al. 2018), with the discriminator of `arga`.
+
+    Args:
+      encoder: makes the encoder from its number of outputs, which is twice `width`.
+      decoder: scores pairs of embeddings; None is the inner product.
+      width: of the embeddings.
+
+    Returns:
+      A Flax module for `fit_links`.
+    """
+    return _autoencoder(encoder, decoder, width, variational=True, adversarial=True)
+
+
+def _autoencoder(
+    encoder: NetworkFactory, decoder: nn.Module | None, width: int, variational: bool, adversarial: bool
+) -> Autoencoder:
+    if isinstance(encoder, nn.Module) or not isinstance(decoder, nn.Module | None):
+        raise SettingError(
+            "give a function as `encoder` and a module as `decoder`: gae(gat_encoder, MlpDecoder())"
+        )
+    return Autoencoder(encoder(width * (1 + variational)), decoder or DotDecoder(), variational, adversarial)

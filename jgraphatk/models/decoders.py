@@ -12,7 +12,11 @@ _TILE_PAIRS = 2**13, 2**20
 
 
 class DotDecoder(nn.Module):
-    """z_u · z_v."""
+    """The inner product z_u · z_v (Kipf and Welling 2016). It has no parameters.
+
+    It is called with the embeddings of the left and right ends and an `Operator` of pairs, and returns a
+    logit for each stored entry.
+    """
 
     def __call__(
         self, left: Float[Array, "rows width"], right: Float[Array, "columns width"], pairs: Operator
@@ -21,7 +25,10 @@ class DotDecoder(nn.Module):
 
 
 class MlpDecoder(nn.Module):
-    """ReLU((z_u ⊙ z_v) W + b) w + c; the elementwise product makes it symmetric in u and v."""
+    """ReLU((z_u ⊙ z_v) W + b) w + c, with a hidden layer as wide as the embeddings.
+
+    The elementwise product makes it symmetric in u and v. It is called like `DotDecoder`.
+    """
 
     @nn.compact
     def __call__(

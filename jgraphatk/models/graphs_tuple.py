@@ -5,70 +5,72 @@ from typing import Any, NoReturn
 import jax
 import jax.numpy as jnp
 import jraph
-from jaxtyping import Array, Int
+from jaxtyping import Array, Bool, Float
 
 from jgraphatk.errors import SettingError
 from jgraphatk.graph import GraphArrays
-from jgraphatk.sparse import DenseMatrix, Operator
+from jgraphatk.sparse import DenseMatrix
 
 MAX_DENSE_FEATURES = 2**31 - 1
 
 
-def as_graphs_tuple(graph: GraphArrays) -> tuple[jraph.GraphsTuple, Int[Array, "n"]]:
-    """The graph as `jraph.pad_with_graphs` would leave it, and the place of each row among its nodes.
+def as_graphs_tuple(
+    graph: GraphArrays, weight_shape: tuple[int, ...] | None = None, differentiable: bool = False
+) -> jraph.GraphsTuple:
+    """The graph as `jraph.pad_with_graphs` would leave it, with one padding node at the end.
 
-    The nodes come first and the padding rows after them, with one more at the end. Unused slots of the
-    adjacency become self-loops of the first padding node, so no real node sees a message from them.
+    Unused slots of the adjacency become self-loops of that node, so no real node sees a message from them.
+
+    Args:
+      weight_shape: the shape of one edge's weight in `edges`, () or (1,). None leaves `edges` out.
+      differentiable: whether the model has a gradient to those weights. If not, asking for it raises.
     """
-    rows, width = graph.features.shape
-    if rows * width > MAX_DENSE_FEATURES:
+    n, width = graph.features.shape
+    if n * width > MAX_DENSE_FEATURES:
         raise SettingError(
-            f"a GraphsTuple's features are dense, and {rows:,} × {width:,} values are past the limit of "
+            f"a GraphsTuple's features are dense, and {n:,} × {width:,} values are past the limit of "
             f"{MAX_DENSE_FEATURES:,}; write the model against GraphArrays"
         )
-    place, num_nodes = _kept_first(graph.is_node)
+    if isinstance(graph.features, DenseMatrix):
+        nodes = jnp.pad(graph.features.array, ((0, 1), (0, 0)))
+    else:
+        rows, columns, values = graph.features.entries()
+        nodes = jnp.zeros((n + 1, width), values.dtype).at[rows, columns].add(values)
+
     receivers, senders, weights = graph.adjacency.entries()
-    present = _without_gradient(weights) > 0
-    slot, num_edges = _kept_first(present)
+    is_edge = _is_listed(weights if differentiable else refuse_gradient(weights)) & (senders != receivers)
+    count = is_edge.sum()
+    slots = jnp.where(is_edge, jnp.cumsum(is_edge), count + jnp.cumsum(~is_edge)) - 1
 
-    def ends(nodes: Array) -> Array:
-        return jnp.zeros_like(nodes).at[slot].set(jnp.where(present, place[nodes], num_nodes))
+    def edges_first(values: Array, padding: int) -> Array:
+        return jnp.zeros_like(values).at[slots].set(jnp.where(is_edge, values, padding))
 
-    padded = jraph.GraphsTuple(
-        nodes=_dense_rows(graph.features, place, rows + 1),
-        edges=None,
-        senders=ends(senders),
-        receivers=ends(receivers),
-        globals=None,
-        n_node=jnp.stack([num_nodes, rows + 1 - num_nodes]),
-        n_edge=jnp.stack([num_edges, len(present) - num_edges]),
+    edges = None if weight_shape is None else edges_first(weights, 0).reshape(-1, *weight_shape)
+    n_node, n_edge = jnp.array([n, 1]), jnp.stack([count, len(slots) - count])
+    return jraph.GraphsTuple(
+        nodes, edges, edges_first(receivers, n), edges_first(senders, n), None, n_node, n_edge
     )
-    return padded, place
-
-
-def _kept_first(kept: Array) -> tuple[Array, Array]:
-    """Each item's position if the kept ones are moved to the front, and their number."""
-    count = kept.sum()
-    return jnp.where(kept, jnp.cumsum(kept), count + jnp.cumsum(~kept)) - 1, count
-
-
-def _dense_rows(features: Operator, place: Array, size: int) -> Array:
-    zeros = jnp.zeros((size, features.shape[1]))
-    if isinstance(features, DenseMatrix):
-        return zeros.at[place].set(features.array)
-    rows, columns, values = features.entries()
-    return zeros.at[place[rows], columns].add(values)
 
 
 @jax.custom_jvp
-def _without_gradient(weights: Array) -> Array:
-    return weights
+def _is_listed(weights: Float[Array, "slots"]) -> Bool[Array, "slots"]:
+    """An edge of weight 0 is left out, unless the weights are being differentiated: it has a gradient too."""
+    return weights > 0
 
 
-@_without_gradient.defjvp
-def _refuse_gradient(primals: Any, tangents: Any) -> NoReturn:
+_is_listed.defjvp(lambda primals, _: jax.jvp(lambda w: jnp.ones_like(w, bool), primals, primals))
+
+
+@jax.custom_jvp
+def refuse_gradient(values: Array) -> Array:
+    """The identity, which raises `SettingError` if it is differentiated."""
+    return values
+
+
+@refuse_gradient.defjvp
+def _refuse(primals: Any, tangents: Any) -> NoReturn:
     # A gradient of zero would make a white-box attack fail in silence, and the model look robust.
     raise SettingError(
-        "a model that takes a jraph.GraphsTuple has no gradient to its edges; attack it by transfer "
-        "(leave out --access), or write it against GraphArrays"
+        "this model does not use the weights in a GraphsTuple's `edges`, so it has no gradient to its edges; "
+        "attack it by transfer (leave out `access`), or multiply its messages by those weights"
     )

@@ -10,12 +10,10 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jgraphatk.errors import SettingError, check_counts
 from jgraphatk.graph import GraphLike, to_arrays
 from jgraphatk.models.layers import GatLayer, GcnLayer, Layer, NodeInputs, SageLayer
 from jgraphatk.models.noise import Dropout
-from jgraphatk.settings.backdoor import ENCODER_DEFAULTS
-from jgraphatk.settings.inject import CLASSIFIER_DEFAULTS
-from jgraphatk.settings.methods import preset
 
 NetworkFactory = Callable[[int], nn.Module]  # From the number of outputs per node.
 
@@ -24,9 +22,15 @@ class Network(nn.Module):
     """Base of networks whose `layers` layers are `hidden` wide, but for the last."""
 
     outputs: int
-    hidden: int = CLASSIFIER_DEFAULTS["hidden"]
-    layers: int = CLASSIFIER_DEFAULTS["layers"]
+    hidden: int = 64
+    layers: int = 2
     dropout: float = 0.5
+
+    def __post_init__(self) -> None:
+        check_counts(1, outputs=self.outputs, hidden=self.hidden, layers=self.layers)
+        if not 0 <= self.dropout < 1:
+            raise SettingError(f"`dropout={self.dropout}` is out of range; it must lie in [0, 1)")
+        super().__post_init__()
 
     @property
     def widths(self) -> list[int]:
@@ -50,9 +54,18 @@ class Stack(Network):
 
 
 class Sgc(Layer):
-    """Â^layers X W + b (Wu et al. 2019). `width` is the number of outputs."""
+    """The simplified graph convolution Â^layers X W + b (Wu et al. 2019): a linear classifier.
 
-    layers: int = CLASSIFIER_DEFAULTS["layers"]
+    Attributes:
+      width: the number of classes.
+      layers: the hops over which the features are smoothed.
+    """
+
+    layers: int = 2
+
+    def __post_init__(self) -> None:
+        check_counts(1, width=self.width, layers=self.layers)
+        super().__post_init__()
 
     @nn.compact
     def __call__(self, graph: GraphLike, train: bool = False) -> Float[Array, "n outputs"]:
@@ -76,10 +89,104 @@ class RowNormalized(nn.Module):
         return self.network(arrays.replace(features=scaled), train)
 
 
-gcn = preset(Stack, "A GCN for that many classes. A layer is Â H W + b.", layer=GcnLayer)
-sage = preset(Stack, "GraphSAGE. A layer is h_i W_self + mean_j h_j W + b.", layer=SageLayer)
-gat = preset(Stack, "A GAT. A layer is Σ_j α_ij h_j W + b; see `GatLayer`.", layer=GatLayer)
+def gcn(outputs: int, hidden: int = 64, layers: int = 2, dropout: float = 0.5) -> Stack:
+    """A graph convolutional network (Kipf and Welling 2017).
 
-gcn_encoder = preset(gcn, "`gcn` as an encoder: wider, without dropout.", dropout=0.0, **ENCODER_DEFAULTS)
-sage_encoder = preset(sage, "`sage` as an encoder: wider, without dropout.", dropout=0.0, **ENCODER_DEFAULTS)
-gat_encoder = preset(gat, "`gat` as an encoder: wider, without dropout.", dropout=0.0, **ENCODER_DEFAULTS)
+    A layer is Â H W + b, with Â = D^-½ (A + I) D^-½. ReLU and dropout lie between the layers.
+
+    Args:
+      outputs: the number of classes.
+      hidden: the width of the hidden layers.
+      layers: the depth, which is also the number of hops that a node sees.
+      dropout: the share of the hidden units that training drops.
+
+    Returns:
+      A Flax module from a graph to a row of logits per node, for `fit_nodes`.
+
+    Examples:
+      >>> import jax
+      >>> from jgraphatk.graph import make_graph
+      >>> graph, model = make_graph([(0, 1), (1, 2)]), gcn(2)
+      >>> model.apply(model.init(jax.random.key(0), graph), graph).shape
+      (3, 2)
+    """
+    return Stack(outputs, hidden, layers, dropout, GcnLayer)
+
+
+def sage(outputs: int, hidden: int = 64, layers: int = 2, dropout: float = 0.5) -> Stack:
+    """GraphSAGE (Hamilton et al. 2017), with the mean of all neighbours and no L2 normalisation.
+
+    A layer is h_i W_self + mean_j h_j W + b. ReLU and dropout lie between the layers.
+
+    Args:
+      outputs: the number of classes.
+      hidden: the width of the hidden layers.
+      layers: the depth, which is also the number of hops that a node sees.
+      dropout: the share of the hidden units that training drops.
+
+    Returns:
+      A Flax module from a graph to a row of logits per node, for `fit_nodes`.
+    """
+    return Stack(outputs, hidden, layers, dropout, SageLayer)
+
+
+def gat(outputs: int, hidden: int = 64, layers: int = 2, dropout: float = 0.5) -> Stack:
+    """A graph attention network (Veličković et al. 2018), with one head and ReLU in place of ELU.
+
+    A layer is Σ_j α_ij h_j W + b over A + I, with α_ij ∝ w_ij exp(LeakyReLU(a·h_i W + a′·h_j W)).
+
+    Args:
+      outputs: the number of classes.
+      hidden: the width of the hidden layers.
+      layers: the depth, which is also the number of hops that a node sees.
+      dropout: the share of the hidden units that training drops.
+
+    Returns:
+      A Flax module from a graph to a row of logits per node, for `fit_nodes`.
+    """
+    return Stack(outputs, hidden, layers, dropout, GatLayer)
+
+
+def gcn_encoder(outputs: int, hidden: int = 128, layers: int = 2, dropout: float = 0.0) -> Stack:
+    """`gcn` as the encoder of an autoencoder: wider, and without dropout.
+
+    Args:
+      outputs: the width of the embeddings.
+      hidden: the width of the hidden layers.
+      layers: the depth.
+      dropout: the share of the hidden units that training drops.
+
+    Returns:
+      A Flax module from a graph to an embedding per node.
+    """
+    return gcn(outputs, hidden, layers, dropout)
+
+
+def sage_encoder(outputs: int, hidden: int = 128, layers: int = 2, dropout: float = 0.0) -> Stack:
+    """`sage` as the encoder of an autoencoder: wider, and without dropout.
+
+    Args:
+      outputs: the width of the embeddings.
+      hidden: the width of the hidden layers.
+      layers: the depth.
+      dropout: the share of the hidden units that training drops.
+
+    Returns:
+      A Flax module from a graph to an embedding per node.
+    """
+    return sage(outputs, hidden, layers, dropout)
+
+
+def gat_encoder(outputs: int, hidden: int = 128, layers: int = 2, dropout: float = 0.0) -> Stack:
+    """`gat` as the encoder of an autoencoder: wider, and without dropout.
+
+    Args:
+      outputs: the width of the embeddings.
+      hidden: the width of the hidden layers.
+      layers: the depth.
+      dropout: the share of the hidden units that training drops.
+
+    Returns:
+      A Flax module from a graph to an embedding per node.
+    """
+    return gat(outputs, hidden, layers, dropout)

@@ -41,7 +41,16 @@ class GaussianLayer(Layer):
 
 
 class RobustGcn(Network):
-    """Gaussian layers with dropout before each. Training samples the logits; evaluation takes their means."""
+    """RobustGCN (Zhu et al. 2019), in DeepRobust's form: a stack of `GaussianLayer`s.
+
+    Training samples the logits from the last layer's Gaussians, and evaluation takes their means.
+
+    Attributes:
+      outputs: the number of classes.
+      hidden: the width of the hidden layers.
+      layers: the depth.
+      dropout: the share of each layer's inputs that training drops.
+    """
 
     dropout: float = 0.6
 

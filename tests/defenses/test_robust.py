@@ -6,7 +6,7 @@ import pytest
 
 from jgraphatk.defenses.robust import robust
 from jgraphatk.graph import Injection, inject, split_links, to_arrays
-from jgraphatk.models.autoencoder import autoencoder
+from jgraphatk.models.autoencoder import gae
 from jgraphatk.models.networks import gat_encoder, gcn_encoder, sage_encoder
 from jgraphatk.training import LinkPredictor
 
@@ -14,7 +14,7 @@ GROUPS = 4
 
 
 def untrained(encoder, graph):
-    model = autoencoder(encoder)
+    model = gae(encoder)
     init = jax.jit(functools.partial(model.init, method="encode"))
     return LinkPredictor(model, init(jax.random.key(0), to_arrays(graph, padded=True)))
 

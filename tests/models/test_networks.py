@@ -8,9 +8,12 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 from jgraphatk import models
+from jgraphatk.errors import SettingError
 from jgraphatk.graph import attach_edges, attach_mask, make_graph, to_arrays, to_jraph
 from jgraphatk.models.networks import RowNormalized
+from jgraphatk.settings.backdoor import ENCODERS
 from jgraphatk.settings.inject import CLASSIFIERS
+from jgraphatk.sparse import EdgeList
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
 # The first new node copies node 5, so that its edge to it passes any threshold. The last has no edge.
@@ -30,13 +33,13 @@ def views(request, odd_graph, random_variables):
     mask[NEW_EDGES[:, 0] - 30, NEW_EDGES[:, 1]] = WEIGHTS
 
     @jax.jit
-    def compute(variables, base, padded, graphs_tuple):
+    def compute(variables, base, laid_out, graphs_tuple):
         def relaxed(variables, features, mask):
             return model.apply(variables, attach_mask(base, features, mask))
 
         masked, pull_back = jax.vjp(relaxed, variables, features, mask)
         return {
-            "padded": model.apply(variables, padded)[:33],
+            "laid_out": model.apply(variables, laid_out),
             "graphs_tuple": model.apply(variables, graphs_tuple),
             "edges": model.apply(variables, attach_edges(base, features, NEW_EDGES, WEIGHTS)),
             "mask": masked,
@@ -44,13 +47,39 @@ def views(request, odd_graph, random_variables):
         }
 
     base = to_arrays(odd_graph)
-    return compute(random_variables(model, base), base, to_arrays(whole, padded=True), to_jraph(whole))
+    return compute(random_variables(model, base), base, to_arrays(whole), to_jraph(whole))
 
 
 @pytest.mark.parametrize("form", ["graphs_tuple", "edges", "mask"])
-def test_padding_and_edges_of_weight_zero_change_nothing(views, form):
-    assert np.isfinite(views["padded"]).all()
-    assert_allclose(views[form], views["padded"], **CLOSE)
+def test_the_graphs_form_and_edges_of_weight_zero_change_nothing(views, form):
+    assert np.isfinite(views["laid_out"]).all()
+    assert_allclose(views[form], views["laid_out"], **CLOSE)
+
+
+@pytest.mark.parametrize("name", [*CLASSIFIERS, "vgae"])
+def test_forward_mode_and_second_derivatives_agree_with_reverse_mode(name, odd_graph, random_variables):
+    graph, pairs = to_arrays(odd_graph), EdgeList.of_pairs(jnp.asarray(odd_graph.edges), 31)
+    model = (
+        models.vgae(decoder=models.MlpDecoder(), width=4) if name == "vgae" else CLASSIFIERS[name].load()(3)
+    )
+    others = [pairs] * (name == "vgae")
+    variables = random_variables(model, attach_mask(graph, jnp.ones((1, 24)), jnp.ones((1, 30))), *others)
+
+    def value(point):
+        attacked = attach_mask(graph, point[None, :24], point[None, 24:])
+        return jnp.tanh(model.apply(variables, attacked, *others) / 10).sum()
+
+    @jax.jit
+    def derivatives(point, u, v):
+        (_, slope), (along_u, curvature) = jax.jvp(jax.value_and_grad(value), (point,), (u,))
+        reverse = jax.grad(lambda point: jax.grad(value)(point) @ v)(point) @ u
+        return (along_u, curvature @ v), (slope @ u, reverse)
+
+    forward, reverse = derivatives(*np.random.default_rng(0).uniform(0.1, 0.9, (3, 54)).astype(np.float32))
+    assert np.all(np.abs(reverse) > 0)
+    if name in ("rgat", "gnn_guard"):  # Their thresholds' stand-in gradients have no symmetric Hessian.
+        forward, reverse = forward[0], reverse[0]
+    assert_allclose(forward, reverse, rtol=5e-3)
 
 
 def test_gradients_are_finite_with_isolated_and_featureless_nodes(views):
@@ -137,3 +166,28 @@ def test_row_normalisation_equals_scaling_the_data(odd_graph, random_variables):
     attached = attach_mask(arrays, jnp.ones((1, 24)), jnp.zeros((1, 30)))
     logits = jax.jit(RowNormalized(model).apply)({"params": {"network": variables["params"]}}, attached)
     assert_allclose(logits[:30], jax.jit(model.apply)(variables, to_arrays(scaled)), **CLOSE)
+
+
+@pytest.mark.parametrize(
+    "method", [*CLASSIFIERS.values(), *ENCODERS.values()], ids=lambda method: method.path
+)
+def test_the_library_and_the_command_line_have_the_same_defaults(method):
+    assert method.load()(3) == method.load()(3, **method.defaults)
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (lambda: models.gcn(0), "outputs"),
+        (lambda: models.gcn(3, layers=0), "layers"),
+        (lambda: models.Sgc(3, layers=-1), "layers"),
+        (lambda: models.Rgat(3, hidden=1.5), "hidden"),
+        (lambda: models.sage(3, dropout=1), "dropout"),
+        (lambda: models.gat(3, dropout=-0.1), "dropout"),
+        (lambda: models.gae(models.gcn_encoder(8)), "encoder"),
+        (lambda: models.vgae(decoder=models.DotDecoder), "decoder"),
+    ],
+)
+def test_a_model_that_makes_no_sense_is_refused(make, name):
+    with pytest.raises(SettingError, match=f"`{name}"):
+        make()
