@@ -1,14 +1,11 @@
 """Names for methods, without importing them."""
 
 import dataclasses
-import functools
 import pkgutil
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
 from jgraphatk.errors import SettingError
-
-Result = TypeVar("Result")
 
 NONE = "none"
 
@@ -38,13 +35,6 @@ class Method:
 
 
 Table = Mapping[str, Method]
-
-
-def preset(general: Callable[..., Result], doc: str, **choices: Any) -> Callable[..., Result]:
-    """A named method that is a more general one with some choices made."""
-    method = functools.partial(general, **choices)
-    method.__doc__ = doc
-    return method
 
 
 def is_import_path(name: str) -> bool:

@@ -5,10 +5,11 @@ from jgraphatk.attacks.injection.gafnc import gafnc
 from jgraphatk.attacks.injection.gnia import gnia
 from jgraphatk.attacks.injection.greedy import greedy
 from jgraphatk.attacks.injection.imgia import imgia, imgia_e1, imgia_e2
-from jgraphatk.attacks.injection.interface import Problem, Victim, make_problem
+from jgraphatk.attacks.injection.interface import Problem, Victim
 from jgraphatk.attacks.injection.lpgia import lpgia
 from jgraphatk.attacks.injection.nipa import nipa
 from jgraphatk.attacks.injection.pgd import pgd
+from jgraphatk.attacks.injection.posing import make_problem
 from jgraphatk.attacks.injection.random import random_injection
 from jgraphatk.attacks.injection.tdgia import tdgia
 

@@ -1,4 +1,4 @@
-"""Projected gradient ascent on relaxed fake nodes: the one loop of the gradient attacks."""
+"""Projected gradient ascent on relaxed fake nodes, which the gradient attacks share."""
 
 from __future__ import annotations
 
@@ -7,18 +7,21 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jgraphatk.attacks.injection.driver import Run, run
 from jgraphatk.attacks.injection.features import Features
-from jgraphatk.attacks.injection.homophily import fake_homophily
-from jgraphatk.attacks.injection.interface import Problem
-from jgraphatk.attacks.injection.losses import Loss, harm
+from jgraphatk.attacks.injection.interface import Problem, gcn_layers
+from jgraphatk.attacks.injection.losses import Loss, harm, homophily
 from jgraphatk.attacks.injection.mask import Mask
 from jgraphatk.attacks.injection.projections import by_largest
-from jgraphatk.graph import Budget, Injection
+from jgraphatk.graph import Injection
 
+LINK_STEP, FEATURE_STEP = 0.4, 0.3
 _ROUND = 10  # Steps between two looks at the rounded graph.
+# By the last step, weights and gates grow by this share each step before they are projected. The heavy ones
+# then crowd out the light ones, so that rounding loses little.
+_SHARPENING = 0.2
 
 
 class Fakes(NamedTuple):
@@ -27,78 +30,90 @@ class Fakes(NamedTuple):
     mask: Mask
     features: Features
 
-    def rounded(self, budget: Budget) -> Fakes:
+    def rounded(self, problem: Problem) -> Fakes:
         """The nearest fake nodes that could be injected."""
-        return Fakes(self.mask.rounded(budget), self.features.rounded(budget))
+        return Fakes(self.mask.rounded(problem), self.features.rounded(problem.budget))
 
-    def injection(self, budget: Budget) -> Injection:
-        """The real nodes and edges that rounding gives."""
-        mask, features = self.rounded(budget)
-        return Injection(features.array.clip(budget.low, budget.high), *mask.edges(budget))
-
-
-Objective = Callable[[Fakes], Float[Array, ""]]
-
-
-class StepSizes(NamedTuple):
-    """The largest change of one step. None holds that part fixed.
-
-    Attributes:
-      links: of a link's weight.
-      features: of a gate, and a tenth of it, as a share of the range, of a value.
-      sharpening: by the last step, weights and gates grow by this share each step before they are
-        projected. The heavy ones then crowd out the light ones, so that rounding loses little.
-    """
-
-    links: float | None = 0.4
-    features: float | None = 0.3
-    sharpening: float = 0.2
-
-
-def attack_objective(problem: Problem, loss: Loss, homophily_weight: float | None = None) -> Objective:
-    """harm + λ · the fake nodes' mean homophily (IMGIA, Eq. 11). None leaves the second term out."""
-
-    def objective(fakes: Fakes) -> Array:
-        features = fakes.features.array
-        value = harm(problem, problem.victim(fakes.mask.attach(problem.graph, features)), loss)
-        if homophily_weight is None:
-            return value
-        return value + homophily_weight * fake_homophily(problem.graph, fakes.mask, features).mean()
-
-    return objective
+    def injection(self, problem: Problem, losses: Float[Array, "steps"]) -> Injection:
+        """The real nodes and edges that rounding gives, with the trace that led to them."""
+        (mask, features), budget = self.rounded(problem), problem.budget
+        return Injection(features.array.clip(budget.low, budget.high), *mask.edges(budget), losses=losses)
 
 
 def ascend(
-    key: PRNGKeyArray, objective: Objective, start: Fakes, budget: Budget, steps: int, sizes: StepSizes
-) -> Fakes:
-    """Maximises `objective` within the budget, and returns the iterate that scores best once rounded.
+    key: PRNGKeyArray,
+    problem: Problem,
+    start: Fakes,
+    steps: int,
+    loss: Loss,
+    homophily_weight: float = 0.0,
+    link_step: float = LINK_STEP,
+    feature_step: float = FEATURE_STEP,
+) -> Run:
+    """Maximises harm + λ · the fake nodes' mean homophily (IMGIA, Eq. 11) within the budget.
 
-    Only the rounded graph can be injected, and a relaxed one can score far above it.
+    Args:
+      link_step: the largest change of a link's weight in one step. 0 holds the links fixed.
+      feature_step: likewise for the features; see `Features.ascended`.
+
+    Returns:
+      The run, whose losses are minus the objective of the relaxed graph. Its best state is the one that
+      does best once rounded: only that can be injected, and a relaxed graph can score far above it.
     """
+    logits_for = None if link_step else response(problem, start.mask)
 
-    def step(index: Array, fakes: Fakes) -> Fakes:
-        slope = jax.grad(objective, allow_int=True)(fakes)
-        mask, features = fakes
-        growth = 1 + sizes.sharpening * index / steps
-        if sizes.links is not None:
-            weights = growth * mask.weights + sizes.links * by_largest(slope.mask.weights, None)
-            mask = mask.replace(weights=weights).projected(budget)
-        if sizes.features is not None:
-            if features.gates is not None:
-                gates = growth * features.gates + sizes.features * by_largest(slope.features.gates)
-                features = features.replace(gates=gates)
-            if features.values is not None:
-                stride = sizes.features / 10 * (budget.high - budget.low)
-                features = features.replace(values=features.values + stride * jnp.sign(slope.features.values))
-            features = features.projected(budget)
-        return Fakes(mask, features)
+    def objective(fakes: Fakes) -> Array:
+        mask, rows = fakes.mask if link_step else start.mask, fakes.features.array
+        logits = logits_for(rows) if logits_for else problem.victim(mask.attach(problem.graph, rows))
+        return harm(problem, logits, loss) + homophily(problem.graph, mask, rows, homophily_weight).mean()
 
-    def run_round(index: Array, state: tuple[Fakes, Fakes, Array]) -> tuple[Fakes, Fakes, Array]:
-        fakes, best, best_score = state
-        if sizes.links is not None:
-            fakes = fakes._replace(mask=fakes.mask.resampled(jax.random.fold_in(key, index)))
-        fakes = jax.lax.fori_loop(index * _ROUND, jnp.minimum(steps, (index + 1) * _ROUND), step, fakes)
-        score = objective(fakes.rounded(budget))
-        return fakes, *optax.tree.where(score > best_score, (fakes, score), (best, best_score))
+    def step(index: Array, fakes: Fakes) -> tuple[Fakes, Array]:
+        value, slope = jax.value_and_grad(objective, allow_int=True)(fakes)
+        (mask, features), growth = fakes, 1 + _SHARPENING * index / steps
+        if link_step:
+            # A forbidden link's gradient must not set the scale of the step.
+            allowed_slope = jnp.where(mask.allowed(problem), slope.mask.weights, 0)
+            weights = growth * mask.weights + link_step * by_largest(allowed_slope, None)
+            mask = mask.replace(weights=weights).projected(problem)
+        if feature_step:
+            features = features.ascended(slope.features, feature_step, growth, problem.budget)
+        return Fakes(mask, features), -value
 
-    return jax.lax.fori_loop(0, -(-steps // _ROUND), run_round, (start, start, jnp.float32(-jnp.inf)))[1]
+    def end_round(index: Array, fakes: Fakes) -> tuple[Fakes, Array]:
+        if link_step:
+            fakes = fakes._replace(mask=fakes.mask.resampled(jax.random.fold_in(key, index + 1), problem))
+        return fakes, -objective(fakes.rounded(problem))
+
+    return run(step, start, steps, end_round, _ROUND)
+
+
+def response(problem: Problem, mask: Mask) -> Callable[[Float[Array, "m d"]], Array]:
+    """The victim's logits when fake nodes with the given features are joined by `mask`.
+
+    Make it outside the loop that calls it. For a two-layer GCN the clean part of the work is then done
+    once, and a call computes only the hidden rows of the fake nodes and their neighbours.
+    """
+    if not (layers := gcn_layers(problem.victim)):
+        return lambda features: problem.victim(mask.attach(problem.graph, features))
+    first, second = layers
+    n, m = problem.num_nodes, len(mask.weights)
+    graph = mask.attach(problem.graph, jnp.zeros((m, problem.num_features)))
+    adjacency = graph.adjacency.normalized()
+    blank = adjacency @ (graph.features @ first["kernel"]) + first["bias"][None]
+    messages = jax.nn.relu(blank) @ second["kernel"]
+
+    # Â's columns for the fake nodes, as a list of entries, and the rows in which they lie.
+    fakes, reals, weights = mask.operator.entries()
+    senders = jnp.concatenate([fakes, jnp.arange(m)])
+    receivers = jnp.concatenate([reals, n + jnp.arange(m)])
+    scale = jax.lax.rsqrt(graph.adjacency.row_sums() + 1)
+    shares = jnp.pad(weights, (0, m), constant_values=1) * scale[n + senders] * scale[receivers]
+    rows, places = jnp.unique(receivers, return_inverse=True, size=len(receivers), fill_value=n + m)
+    blank_rows = blank.at[rows].get(mode="clip")
+
+    def logits(features: Array) -> Array:
+        received = shares[:, None] * (features @ first["kernel"])[senders]
+        changed = jax.nn.relu(blank_rows.at[places].add(received)) @ second["kernel"]
+        return adjacency @ messages.at[rows].set(changed, mode="drop") + second["bias"][None]
+
+    return logits

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jgraphatk.attacks.injection.interface import Problem
-from jgraphatk.attacks.injection.projections import project, top_k_mask
+from jgraphatk.attacks.injection.projections import by_largest, project, top_k_mask
 from jgraphatk.graph import Budget
 from jgraphatk.sparse import Operator
-
-
-def features_per_fake(budget: Budget) -> int:
-    """k = ⌊Δ_F / m⌋: each fake node's share of the non-zero features."""
-    return budget.features // budget.nodes
 
 
 def column_moment(features: Operator, power: int) -> Float[Array, "d"]:
@@ -39,7 +36,13 @@ def normal_features(key: PRNGKeyArray, problem: Problem) -> Float[Array, "m d"]:
     deviation = jnp.sqrt(jnp.maximum(column_moment(problem.graph.features, 2) - mean**2, 0))
     draws = mean[None] + deviation[None] * jax.random.normal(key, (budget.nodes, problem.num_features))
     values = (draws > 0.5).astype(draws.dtype) if budget.binary else draws.clip(budget.low, budget.high)
-    return values * top_k_mask(draws if budget.binary else jnp.abs(values), features_per_fake(budget))
+    return values * top_k_mask(draws if budget.binary else jnp.abs(values), budget.features_per_node)
+
+
+def best_rows(slope: Float[Array, "... d"], budget: Budget) -> Float[Array, "... d"]:
+    """The rows within the budget that maximise slope · x: k columns, each at an end of the range."""
+    ends = jnp.where(slope > 0, budget.high, budget.low)
+    return ends * top_k_mask(slope * ends, budget.features_per_node)
 
 
 class Features(struct.PyTreeNode):
@@ -56,19 +59,15 @@ class Features(struct.PyTreeNode):
     max_length: Float[Array, ""] | None = None
 
     @classmethod
-    def starting_at(
-        cls, rows: Float[Array, "m d"], problem: Problem, max_length: Array | None = None
-    ) -> Features:
+    def starting_at(cls, rows: Array, problem: Problem, max_length: Array | None = None) -> Features:
         """The relaxation whose `array` is `rows`."""
-        if problem.budget.binary:
+        if (budget := problem.budget).binary:
             return cls(rows, None)
-        if features_per_fake(problem.budget) >= problem.num_features:
+        if budget.features_per_node >= problem.num_features:
             return cls(None, rows, max_length)
         # A closed gate needs a value behind it, or it would have no gradient.
         values = jnp.where(rows != 0, rows, typical_values(problem.graph.features)[None])
-        return cls(
-            (rows != 0).astype(rows.dtype), values.clip(problem.budget.low, problem.budget.high), max_length
-        )
+        return cls((rows != 0).astype(rows.dtype), values.clip(budget.low, budget.high), max_length)
 
     @property
     def array(self) -> Float[Array, "m d"]:
@@ -81,15 +80,23 @@ class Features(struct.PyTreeNode):
         squared = jnp.maximum((rows**2).sum(1, keepdims=True), self.max_length**2)
         return rows * self.max_length * jax.lax.rsqrt(squared)
 
+    def ascended(self, slope: Features, size: float, growth: Array | float, budget: Budget) -> Features:
+        """A projected step: gates grow and move by at most `size`, values by a tenth of it of their range."""
+        gates, values = self.gates, self.values
+        if gates is not None:
+            gates = growth * gates + size * by_largest(cast(Array, slope.gates))
+        if values is not None:
+            values += size / 10 * (budget.high - budget.low) * jnp.sign(cast(Array, slope.values))
+        return self.replace(gates=gates, values=values).projected(budget)
+
     def projected(self, budget: Budget) -> Features:
         """The nearest features within the budget."""
-        return self.replace(
-            gates=None if self.gates is None else project(self.gates, features_per_fake(budget)),
-            values=None if self.values is None else self.values.clip(budget.low, budget.high),
-        )
+        gates = None if self.gates is None else project(self.gates, budget.features_per_node)
+        values = None if self.values is None else self.values.clip(budget.low, budget.high)
+        return self.replace(gates=gates, values=values)
 
     def rounded(self, budget: Budget) -> Features:
         """Each row's k widest gates opened fully, and the others shut."""
         if self.gates is None:
             return self
-        return self.replace(gates=top_k_mask(self.gates, features_per_fake(budget)) * (self.gates > 0))
+        return self.replace(gates=top_k_mask(self.gates, budget.features_per_node) * (self.gates > 0))

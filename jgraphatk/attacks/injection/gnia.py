@@ -1,34 +1,30 @@
 """G-NIA, the generalisable node injection attack (Tao et al., CIKM 2021)."""
 
-from __future__ import annotations
-
+import functools
 from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
-from jax.flatten_util import ravel_pytree
+from flax.training.train_state import TrainState
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from jgraphatk.attacks.injection.features import features_per_fake
-from jgraphatk.attacks.injection.interface import Problem
-from jgraphatk.attacks.injection.mask import Mask, slots_per_fake
+from jgraphatk.attacks.injection.driver import Run, minimize
+from jgraphatk.attacks.injection.interface import Problem, attack
+from jgraphatk.attacks.injection.mask import Mask
 from jgraphatk.attacks.injection.projections import top_k_mask
-from jgraphatk.attacks.injection.targets import best_among, contest, exposure, pick
+from jgraphatk.attacks.injection.targets import Margins, deal, pick, read_margins, vulnerability
 from jgraphatk.graph import Budget, Injection
-from jgraphatk.keys import bulk_key
-from jgraphatk.settings.inject import INJECTION_ATTACKS
-from jgraphatk.training.trainer import descend
 
 _BATCH = 32
 _CANDIDATES = 16
 _ROUND = 20  # Steps between two looks at the validation nodes.
 _FEATURE_WIDTHS, _EDGE_WIDTHS = (128, 128), (128, 32)
-_OPTIMIZER = optax.chain(
-    optax.clip_by_global_norm(1.1), optax.rmsprop(1e-3, decay=0.99, bias_correction=True)
-)
+_RMSPROP = optax.rmsprop(1e-3, decay=0.99, bias_correction=True)
+_OPTIMIZER = optax.flatten(optax.chain(optax.clip_by_global_norm(1.1), _RMSPROP))  # Flat, it compiles faster.
 _EXCLUDED = -1e4  # A score that no candidate falls to, and that leaves gradients finite.
+_dense = functools.partial(nn.Dense, kernel_init=nn.initializers.he_normal())
 
 
 def soft_top(scores: Float[Array, "rows columns"], count: int) -> Float[Array, "rows columns"]:
@@ -49,18 +45,17 @@ def soft_top(scores: Float[Array, "rows columns"], count: int) -> Float[Array, "
     return jnp.exp((scores + reach[:, -1:]).at[rows, best].set(top + reach))
 
 
-class Clues(NamedTuple):
+class NodeInputs(NamedTuple):
     """What the generator reads of the clean graph and the surrogate. W is W₁W₂."""
 
     logits: Float[Array, "n classes"]
     own_logits: Float[Array, "n classes"]  # ReLU(xW₁)W₂
     projected: Float[Array, "n classes"]  # xW
     weights: Float[Array, "d classes"]
-    holders: Int[Array, "n"]
-    rivals: Int[Array, "n"]
+    margins: Margins
 
 
-class Surroundings(NamedTuple):
+class Neighbourhoods(NamedTuple):
     """Some targets, and the nodes that a fake node may link to for each."""
 
     targets: Int[Array, "batch"]
@@ -69,16 +64,18 @@ class Surroundings(NamedTuple):
     is_open: Bool[Array, "batch width"]
 
 
-def surroundings(problem: Problem, targets: Int[Array, "batch"]) -> Surroundings:
+def neighbourhoods(problem: Problem, targets: Int[Array, "batch"]) -> Neighbourhoods:
     """Each target and its neighbours; if they are fewer than a fake node's edges, the next nearest nodes."""
-    edges, adjacency = slots_per_fake(problem.budget), problem.graph.adjacency.normalized()
+    edges, adjacency = problem.budget.edges_per_node, problem.graph.adjacency.normalized()
     itself = jax.nn.one_hot(targets, problem.num_nodes, axis=0)
     one_hop = adjacency @ itself
     nearness = (itself + (one_hop > 0) + adjacency @ one_hop).T
-    _, candidates = jax.lax.top_k(nearness, min(problem.num_nodes, max(_CANDIDATES, 2 * edges)))
+    if (sides := problem.graph.sides) is not None:  # The fake node faces its target's side.
+        nearness = jnp.where(sides[targets, None] == sides[None], nearness, -1)
+    nearness, candidates = jax.lax.top_k(nearness, min(problem.num_nodes, max(_CANDIDATES, 2 * edges)))
     closeness = jnp.take_along_axis(one_hop.T, candidates, 1)
     is_needed = jnp.arange(candidates.shape[1])[None] < edges
-    return Surroundings(targets, candidates, closeness, (closeness > 0) | is_needed)
+    return Neighbourhoods(targets, candidates, closeness, ((closeness > 0) | is_needed) & (nearness >= 0))
 
 
 class Generator(nn.Module):
@@ -87,17 +84,15 @@ class Generator(nn.Module):
     budget: Budget
 
     @nn.compact
-    def __call__(
-        self, clues: Clues, around: Surroundings, noise: Array | None = None
-    ) -> tuple[Float[Array, "batch d"], Float[Array, "batch width"]]:
+    def __call__(self, nodes: NodeInputs, around: Neighbourhoods, noise: Array | None = None) -> tuple:
         """Features and link weights: relaxed, under Gumbel noise of that size, or with None the hard top."""
         budget, (targets, candidates, closeness, is_open) = self.budget, around
+        source, wanted, _ = nodes.margins
 
         def network(inputs: Array, widths: tuple[int, int], outputs: int) -> Array:
             # W[:, y] and W[:, c′] are inputs too. Their part of the first layer is found once per class.
-            held, wanted = (_dense(widths[0])(clues.weights.T) for _ in range(2))
-            classes = held[clues.holders[targets]] + wanted[clues.rivals[targets]]
-            hidden = nn.leaky_relu(_dense(widths[0])(inputs) + classes[:, None])
+            classes = sum(_dense(widths[0])(nodes.weights.T)[each[targets]] for each in (source, wanted))
+            hidden = nn.leaky_relu(_dense(widths[0])(inputs) + jnp.expand_dims(classes, 1))
             return _dense(outputs)(nn.leaky_relu(_dense(widths[1])(hidden)))
 
         def choose(scores: Array, count: int) -> Array:
@@ -105,91 +100,75 @@ class Generator(nn.Module):
                 return top_k_mask(scores, count)
             return soft_top(scores + noise * jax.random.gumbel(self.make_rng("gumbel"), scores.shape), count)
 
-        nearby = jnp.mean(clues.logits[candidates], 1, where=is_open[..., None])
-        inputs = jnp.hstack([nearby, clues.logits[targets], clues.own_logits[targets]])
-        scores = network(inputs[:, None], _FEATURE_WIDTHS, len(clues.weights))[:, 0]
+        nearby = jnp.mean(nodes.logits[candidates], 1, where=is_open[..., None])
+        inputs = jnp.hstack([nearby, nodes.logits[targets], nodes.own_logits[targets]])
+        scores = network(inputs[:, None], _FEATURE_WIDTHS, len(nodes.weights))[:, 0]
         values = budget.low + (budget.high - budget.low) * nn.sigmoid(scores)
         rows = jnp.ones_like(scores) if budget.binary else values
-        is_gated = budget.binary or features_per_fake(budget) < len(clues.weights)
-        rows = rows * choose(scores, features_per_fake(budget)).clip(max=1) if is_gated else rows
+        is_gated = budget.binary or budget.features_per_node < len(nodes.weights)
+        rows = rows * choose(scores, budget.features_per_node).clip(max=1) if is_gated else rows
 
-        both_ends = jnp.hstack([clues.projected[targets], rows @ clues.weights])[:, None]
+        both_ends = jnp.hstack([nodes.projected[targets], rows @ nodes.weights])[:, None]
         both_ends = both_ends.repeat(candidates.shape[1], 1)
-        inputs = jnp.dstack([both_ends, clues.projected[candidates], closeness])
+        inputs = jnp.dstack([both_ends, nodes.projected[candidates], closeness])
         scores = jnp.where(is_open, network(inputs, _EDGE_WIDTHS, 1)[..., 0], _EXCLUDED)
-        return rows, choose(scores, slots_per_fake(budget)).clip(max=1)
+        return rows, choose(scores, budget.edges_per_node).clip(max=1)
 
 
-def _dense(width: int) -> nn.Dense:
-    return nn.Dense(width, kernel_init=nn.initializers.he_normal())
-
-
-def read_clues(problem: Problem) -> Clues:
-    """The generator's inputs for every node."""
-    first, second = problem.surrogate_weights()
-    logits, hidden = problem.victim(problem.graph), problem.graph.features @ first
-    holders, rivals, _ = contest(problem, logits)
-    return Clues(logits, nn.relu(hidden) @ second, hidden @ second, first @ second, holders, rivals)
-
-
-def train_generator(key: PRNGKeyArray, problem: Problem, clues: Clues, steps: int) -> PyTree:
-    """Minimises max(0, z_y − z_c′) on training nodes, and returns the weights that do best on validation."""
+def train_generator(key: PRNGKeyArray, problem: Problem, nodes: NodeInputs, steps: int) -> Run:
+    """Minimises max(0, z_y − z_c′) on training nodes. The best state is judged on validation nodes."""
     init_key, val_key, step_key = jax.random.split(key, 3)
     generator = Generator(problem.budget)
 
-    def draw(key: PRNGKeyArray, among: Array) -> Surroundings:
-        return surroundings(problem, jax.random.choice(key, problem.num_nodes, (_BATCH,), p=among))
+    def draw(key: PRNGKeyArray, among: Array) -> Neighbourhoods:
+        return neighbourhoods(problem, jax.random.choice(key, problem.num_nodes, (_BATCH,), p=among))
 
-    def loss(params: PyTree, around: Surroundings, noise: Array | None, key: PRNGKeyArray) -> Array:
-        rows, links = map(
-            jnp.asarray, generator.apply(unravel(params), clues, around, noise, rngs={"gumbel": key})
-        )
+    def loss(params: PyTree, around: Neighbourhoods, noise: Array | None, key: PRNGKeyArray) -> Array:
+        rows, links = map(jnp.asarray, generator.apply(params, nodes, around, noise, rngs={"gumbel": key}))
         graph = Mask(links, around.candidates, problem.num_nodes).attach(problem.graph, rows)
         logits = problem.victim(graph)[around.targets]
-        leads = pick(logits, clues.holders[around.targets]) - pick(logits, clues.rivals[around.targets])
-        return nn.relu(leads).mean()
+        source, wanted, _ = (part[around.targets] for part in nodes.margins)
+        return nn.relu(pick(logits, source) - pick(logits, wanted)).mean()
 
-    def step(index: Array, state: tuple[PyTree, optax.OptState]) -> tuple[PyTree, optax.OptState]:
+    def batch_loss(params: PyTree, index: Array) -> Array:
         batch_key, noise_key = jax.random.split(jax.random.fold_in(step_key, index))
-        noise = jnp.exp(-5 * index / steps)
-        grads = jax.grad(loss)(state[0], draw(batch_key, problem.is_train), noise, noise_key)
-        return descend(_OPTIMIZER, *state, grads)
+        return loss(params, draw(batch_key, problem.is_train), jnp.exp(-5 * index / steps), noise_key)
 
-    def run_round(index: Array, carry: tuple[PyTree, PyTree, Array]) -> tuple[PyTree, PyTree, Array]:
-        state, *best = carry
-        state = jax.lax.fori_loop(index * _ROUND, jnp.minimum(steps, (index + 1) * _ROUND), step, state)
-        val_loss = loss(state[0], validation, None, val_key)
-        return state, *optax.tree.where(val_loss <= best[1], [state[0], val_loss], best)
+    def validate(index: Array, state: TrainState) -> tuple[TrainState, Array]:
+        # The loss can reach 0 on so few nodes. From then on, longer training is better.
+        return state, loss(state.params, validation, None, val_key) - 1e-9 * index
 
     validation = draw(val_key, problem.is_val)
-    # As one vector, the weights need few kernels to update, which shortens compilation.
-    params, unravel = ravel_pytree(generator.init(init_key, clues, validation))
-    start = (params, _OPTIMIZER.init(params)), params, jnp.float32(jnp.inf)
-    return unravel(jax.lax.fori_loop(0, -(-steps // _ROUND), run_round, start)[1])
+    params = generator.init(init_key, nodes, validation)
+    return minimize(batch_loss, params, _OPTIMIZER, steps, validate, _ROUND)
 
 
-@jax.jit
-def gnia(
-    key: PRNGKeyArray,
-    problem: Problem,
-    *,
-    attack_steps: int = INJECTION_ATTACKS["gnia"].defaults["attack_steps"],
-) -> Injection:
-    """Trains the generator on labelled nodes, then has it attack the m most exposed targets.
+@attack
+def gnia(key: PRNGKeyArray, problem: Problem, *, attack_steps: int = 200) -> Injection:
+    """G-NIA (Tao et al. 2021): a trained generator of one fake node per target.
+
+    Two networks give the features and the links, each through a Gumbel top-k. They are trained on labelled
+    nodes to minimise max(0, z_source − z_target class), and then attack the m most vulnerable targets.
 
     Args:
+      key: for the attack's random draws.
+      problem: the victim, the graph, the targets and the budget. It needs a `surrogate`.
       attack_steps: batches on which the generator trains.
+
+    Returns:
+      The fake nodes and their edges. Its `losses` are the generator's on each batch.
     """
-    budget, clues = problem.budget, read_clues(problem)
-    params = train_generator(bulk_key(key), problem, clues, attack_steps)
-    scores = exposure(problem, problem.graph.adjacency, contest(problem, clues.logits))
-    ranked = best_among(scores, problem.is_target, budget.nodes)
-    targets = ranked[jnp.arange(budget.nodes) % problem.is_target.sum().clip(min=1)]
+    budget, (first, second) = problem.budget, problem.surrogate_weights()
+    logits, hidden = problem.victim(problem.graph), problem.graph.features @ first
+    margins = read_margins(problem, logits)
+    nodes = NodeInputs(logits, nn.relu(hidden) @ second, hidden @ second, first @ second, margins)
+    trained = train_generator(key, problem, nodes, attack_steps)
+    targets = deal(problem, vulnerability(problem, problem.graph.adjacency, margins), problem.is_target, 1)
     # A batch at a time, as each target takes a column of n numbers.
     batches = jnp.resize(targets, (-(-budget.nodes // _BATCH), _BATCH))
-    parts = jax.lax.map(lambda batch: surroundings(problem, batch), batches)
+    parts = jax.lax.map(lambda batch: neighbourhoods(problem, batch), batches)
     around = jax.tree.map(lambda part: jax.lax.collapse(part, 0, 2)[: budget.nodes], parts)
-    rows, links = map(jnp.asarray, Generator(budget).apply(params, clues, around))
-    _, chosen = jax.lax.top_k(links, slots_per_fake(budget))
+    rows, links = map(jnp.asarray, Generator(budget).apply(trained.best.params, nodes, around))
+    _, chosen = jax.lax.top_k(links, budget.edges_per_node)
     mask = Mask.of_neighbours(jnp.take_along_axis(around.candidates, chosen, 1), problem)
-    return Injection(rows.clip(budget.low, budget.high), *mask.edges(budget))
+    return Injection(rows.clip(budget.low, budget.high), *mask.edges(budget), losses=trained.losses)

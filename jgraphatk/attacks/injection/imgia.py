@@ -1,67 +1,115 @@
 """IMGIA, the imperceptible graph injection attack (Chen, Ye, Wang and Zhao, Complex & Intell. Syst. 2023)."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
-from jgraphatk.attacks.injection.ascent import Fakes, StepSizes, ascend, attack_objective
+from jgraphatk.attacks.injection.ascent import FEATURE_STEP, LINK_STEP, Fakes, ascend
 from jgraphatk.attacks.injection.features import Features, column_moment, normal_features
-from jgraphatk.attacks.injection.interface import Problem
+from jgraphatk.attacks.injection.interface import Problem, attack
 from jgraphatk.attacks.injection.losses import LOSSES
 from jgraphatk.attacks.injection.mask import Mask
 from jgraphatk.attacks.injection.random import random_links
 from jgraphatk.graph import Injection
-from jgraphatk.keys import bulk_key
-from jgraphatk.settings.inject import INJECTION_ATTACKS
-from jgraphatk.settings.methods import preset
-
-_DEFAULTS = INJECTION_ATTACKS["imgia"].defaults
 
 
-@functools.partial(jax.jit, static_argnames=("attack_loss", "learn_links", "learn_features"))
+@attack
 def imgia(
     key: PRNGKeyArray,
     problem: Problem,
     *,
-    attack_steps: int = _DEFAULTS["attack_steps"],
-    attack_loss: str = _DEFAULTS["attack_loss"],
-    homophily_weight: float = _DEFAULTS["homophily_weight"],
-    learn_links: bool = True,
-    learn_features: bool = False,
+    attack_steps: int = 200,
+    attack_loss: str = "tanh_margin",
+    homophily_weight: float = 1.0,
 ) -> Injection:
-    """Samples features (Eq. 4-5), learns a link mask (Eq. 6-7), then adjusts both for homophily (Eq. 8-11).
+    """IMGIA (Chen, Ye, Wang and Zhao 2023): sampled features and learnt links, adjusted to look homophilous.
+
+    Features are drawn from a normal fitted to the real ones (Eq. 4-5). A mask over all fake × real pairs is
+    learnt by gradient (Eq. 6-7). Then both move to maximise harm + λ · mean homophily (Eq. 8-11). Unlike in
+    the paper, a projection holds the budget, and the iterate that is best once rounded is kept.
 
     Args:
+      key: for the attack's random draws.
+      problem: the victim, the graph, the targets and the budget.
       attack_steps: gradient steps, half for generation and half for adjustment.
-      attack_loss: a name in `LOSSES`.
+      attack_loss: "tanh_margin", "probability_margin" or "cross_entropy".
       homophily_weight: λ.
-      learn_links: generate links by mask learning, rather than at random.
-      learn_features: generate features by mask learning, rather than keep the sampled ones.
+
+    Returns:
+      The fake nodes and their edges. Its `losses` are minus the relaxed objective before each step.
+
+    Examples:
+      >>> from jgraphatk.attacks.injection import make_problem
+      >>> from jgraphatk.graph import NodeSplit, injection_budget, make_graph
+      >>> graph = make_graph([(0, 1), (1, 2), (2, 3)], [[1, 0], [1, 0], [0, 1], [0, 1]], [0, 0, 1, 1])
+      >>> split = NodeSplit(train=jnp.array([2]), val=jnp.array([3]), test=jnp.array([0, 1]))
+      >>> victim = lambda graph: graph.adjacency.normalized() @ (graph.features @ jnp.eye(2))
+      >>> problem = make_problem(victim, graph, split, injection_budget(graph, nodes=1))
+      >>> fake = imgia(jax.random.key(0), problem, attack_steps=20)
+      >>> fake.features.shape, len(fake.used_edges()), fake.losses.shape
+      ((1, 2), 1, (20,))
     """
-    feature_key, link_key, generation_key, adjustment_key = jax.random.split(bulk_key(key), 4)
-    budget, loss = problem.budget, LOSSES[attack_loss]
+    return _imgia(key, problem, attack_steps, attack_loss, homophily_weight, (LINK_STEP, 0))
+
+
+@attack
+def imgia_e1(
+    key: PRNGKeyArray,
+    problem: Problem,
+    *,
+    attack_steps: int = 200,
+    attack_loss: str = "tanh_margin",
+    homophily_weight: float = 1.0,
+) -> Injection:
+    """The first variant of `imgia` in its paper: learnt features, and random links that never move.
+
+    Args:
+      key: for the attack's random draws.
+      problem: the victim, the graph, the targets and the budget.
+      attack_steps: gradient steps, half for generation and half for adjustment.
+      attack_loss: "tanh_margin", "probability_margin" or "cross_entropy".
+      homophily_weight: λ.
+
+    Returns:
+      The fake nodes and their edges. Its `losses` are minus the relaxed objective before each step.
+    """
+    return _imgia(key, problem, attack_steps, attack_loss, homophily_weight, (0, FEATURE_STEP))
+
+
+@attack
+def imgia_e2(
+    key: PRNGKeyArray,
+    problem: Problem,
+    *,
+    attack_steps: int = 200,
+    attack_loss: str = "tanh_margin",
+    homophily_weight: float = 1.0,
+) -> Injection:
+    """The second variant of `imgia` in its paper: both the features and the links are learnt.
+
+    Args:
+      key: for the attack's random draws.
+      problem: the victim, the graph, the targets and the budget.
+      attack_steps: gradient steps, half for generation and half for adjustment.
+      attack_loss: "tanh_margin", "probability_margin" or "cross_entropy".
+      homophily_weight: λ.
+
+    Returns:
+      The fake nodes and their edges. Its `losses` are minus the relaxed objective before each step.
+    """
+    return _imgia(key, problem, attack_steps, attack_loss, homophily_weight, (LINK_STEP, FEATURE_STEP))
+
+
+def _imgia(
+    key: PRNGKeyArray, problem: Problem, steps: int, loss: str, weight: float, sizes: tuple[float, float]
+) -> Injection:
+    """Generation with these step sizes for links and features, then adjustment, which moves features too."""
+    feature_key, link_key, generation_key, adjustment_key = jax.random.split(key, 4)
     # The cosine is blind to scale, so nothing else would keep continuous rows as short as real ones.
     typical_length = jnp.sqrt(column_moment(problem.graph.features, 2).sum())
     features = Features.starting_at(normal_features(feature_key, problem), problem, typical_length)
-    anywhere = jnp.ones(problem.num_nodes, bool)
-    mask = Mask.uniform(link_key, problem) if learn_links else random_links(link_key, problem, anywhere)
-
-    sizes = StepSizes()
-    generating = sizes._replace(
-        links=sizes.links if learn_links else None, features=sizes.features if learn_features else None
-    )
-    steps = attack_steps // 2
-    fakes = ascend(
-        generation_key, attack_objective(problem, loss), Fakes(mask, features), budget, steps, generating
-    )
-    adjusting = sizes._replace(links=generating.links)
-    objective = attack_objective(problem, loss, homophily_weight)
-    return ascend(adjustment_key, objective, fakes, budget, attack_steps - steps, adjusting).injection(budget)
-
-
-imgia_e1 = preset(
-    imgia, "`imgia` with learnt features and random links.", learn_links=False, learn_features=True
-)
-imgia_e2 = preset(imgia, "`imgia` with both features and links learnt.", learn_features=True)
+    link_step, anywhere = sizes[0], problem.graph.is_node
+    mask = Mask.uniform(link_key, problem) if link_step else random_links(link_key, problem, anywhere)
+    first = ascend(generation_key, problem, Fakes(mask, features), steps // 2, LOSSES[loss], 0, *sizes)
+    second = ascend(adjustment_key, problem, first.best, steps - steps // 2, LOSSES[loss], weight, link_step)
+    return second.best.injection(problem, jnp.concatenate([first.losses, second.losses]))

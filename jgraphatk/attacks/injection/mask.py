@@ -5,7 +5,7 @@ from __future__ import annotations
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jgraphatk.attacks.injection.interface import Problem
 from jgraphatk.attacks.injection.projections import project, top_k_mask
@@ -29,16 +29,17 @@ class Mask(struct.PyTreeNode):
     num_nodes: int = struct.field(pytree_node=False)
 
     @classmethod
-    def uniform(cls, key: PRNGKeyArray, problem: Problem, limit: int = FULL_MASK_LIMIT) -> Mask:
-        """The all-ones mask scaled down to the budget: the full m × n block, or past `limit` a sample."""
+    def uniform(cls, key: PRNGKeyArray, problem: Problem) -> Mask:
+        """The all-ones mask scaled down to the budget: the full m × n block, or if that is large a sample."""
         m, n, edges = problem.budget.nodes, problem.num_nodes, problem.budget.edges
-        width = n if m * n <= limit else min(n, max(_BLOCK_WIDTH, 8 * edges // m))
-        candidates = None if width == n else draw_candidates(key, (m, width), n)
-        return cls(jnp.full((m, width), edges / (m * width)), candidates, n)
+        width = n if m * n <= FULL_MASK_LIMIT else min(n, max(_BLOCK_WIDTH, 8 * edges // m))
+        candidates = None if width == n else draw_candidates(key, problem, width)
+        mask = cls(jnp.ones((m, width)), candidates, n)
+        return mask.replace(weights=mask.allowed(problem) * (edges / mask.allowed(problem).sum()))
 
     @classmethod
     def of_neighbours(cls, neighbours: Int[Array, "m k"], problem: Problem) -> Mask:
-        """Links to k = `slots_per_fake` nodes each, with as many switched on as the budget has."""
+        """Links to `edges_per_node` nodes each, with as many switched on as the budget has."""
         m, width = neighbours.shape
         is_on = (jnp.arange(m * width) < problem.budget.edges).reshape(width, m).T
         return cls(is_on.astype(jnp.float32), neighbours, problem.num_nodes)
@@ -62,28 +63,25 @@ class Mask(struct.PyTreeNode):
             return attach_mask(graph, features, self.weights)
         return attach_edges(graph, features, self._edges(jnp.arange(self.weights.size)), self.weights.ravel())
 
-    def projected(self, budget: Budget) -> Mask:
-        """The nearest mask within the limits on edges and on each fake node's degree."""
-        capped = budget.max_degree < self.weights.shape[1]
-        upper = project(self.weights, budget.max_degree).ravel() if capped else 1.0
-        return self.replace(
-            weights=project(self.weights.ravel(), budget.edges, upper).reshape(self.weights.shape)
-        )
+    def projected(self, problem: Problem) -> Mask:
+        """The nearest mask of allowed links within the limits on edges and on each fake node's degree."""
+        budget, weights = problem.budget, jnp.where(self.allowed(problem), self.weights, 0)
+        upper = project(weights, budget.max_degree).ravel() if budget.max_degree < weights.shape[1] else 1.0
+        return self.replace(weights=project(weights.ravel(), budget.edges, upper).reshape(weights.shape))
 
-    def rounded(self, budget: Budget) -> Mask:
-        """The 0/1 mask of the Δ_S heaviest links (IMGIA, Eq. 7), within the limit on degrees."""
-        weights = self.weights
+    def rounded(self, problem: Problem) -> Mask:
+        """The 0/1 mask of the Δ_S heaviest allowed links (IMGIA, Eq. 7), within the limit on degrees."""
+        budget, weights = problem.budget, jnp.where(self.allowed(problem), self.weights, -1)
         if budget.max_degree < weights.shape[1]:
             weights = jnp.where(top_k_mask(weights, budget.max_degree) > 0, weights, -1)
-        return self.replace(
-            weights=top_k_mask(weights.ravel(), budget.edges).reshape(weights.shape) * (weights >= 0)
-        )
+        heaviest = top_k_mask(weights.ravel(), budget.edges).reshape(weights.shape)
+        return self.replace(weights=heaviest * (weights >= 0))
 
-    def resampled(self, key: PRNGKeyArray) -> Mask:
+    def resampled(self, key: PRNGKeyArray, problem: Problem) -> Mask:
         """New candidates in the place of those whose weight has fallen to 0 (Geisler et al. 2021)."""
         if self.candidates is None:
             return self
-        fresh = draw_candidates(key, self.candidates.shape, self.num_nodes)
+        fresh = draw_candidates(key, problem, self.weights.shape[1])
         return self.replace(candidates=jnp.where(self.weights > 0, self.candidates, fresh))
 
     def edges(self, budget: Budget) -> tuple[Int[Array, "e 2"], Float[Array, "e"]]:
@@ -91,18 +89,22 @@ class Mask(struct.PyTreeNode):
         weights, slots = jax.lax.top_k(self.weights.ravel(), min(budget.edges, self.weights.size))
         return self._edges(slots), weights
 
+    def allowed(self, problem: Problem) -> Bool[Array, "m k"]:
+        """Which of the weights may become links."""
+        return problem.can_link(jnp.arange(len(self.weights))[:, None], self.reals)
+
     def _edges(self, slots: Array) -> Array:
         return jnp.stack([self.reals.ravel()[slots], self.num_nodes + slots // self.weights.shape[1]], 1)
 
 
-def slots_per_fake(budget: Budget) -> int:
-    """⌈Δ_S / m⌉: the most edges of a fake node when the budget is spread evenly."""
-    return -(-budget.edges // budget.nodes)
+def draw_candidates(key: PRNGKeyArray, problem: Problem, width: int) -> Int[Array, "m width"]:
+    """Distinct random real nodes for each fake node. Those that it may not link to only fill up."""
+    fakes, columns = jnp.arange(problem.budget.nodes), jnp.arange(width)[None]
 
+    def draw(allowed: Array) -> Array:
+        # Column c draws among the nodes c, c + k, c + 2k, ..., so a row has no repeats and needs no sort.
+        choices = -((columns - allowed.sum()) // width)
+        ranks = columns + width * jax.random.randint(key, (len(fakes), width), 0, choices)
+        return ranks if problem.sides is None else jnp.argsort(~allowed)[ranks]
 
-def draw_candidates(key: PRNGKeyArray, shape: tuple[int, ...], num_nodes: int) -> Int[Array, "m k"]:
-    """k random nodes per row, all distinct."""
-    # Column c draws among the nodes c, c + k, c + 2k, ..., so a row has no repeats and needs no sort.
-    width = shape[1]
-    columns = jnp.arange(width)[None]
-    return columns + width * jax.random.randint(key, shape, 0, -((columns - num_nodes) // width))
+    return problem.per_side(draw, fakes)

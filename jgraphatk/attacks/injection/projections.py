@@ -1,11 +1,24 @@
 """Keeping relaxed 0/1 choices within a budget, and rounding them."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 _TOLERANCE = 1e-3
 _MAX_ITERATIONS = 40
+
+
+class _Search(NamedTuple):
+    """The search for the shift ν, which lies between `low` and `high`."""
+
+    iterations: Array
+    shift: Array
+    low: Array
+    high: Array
+    excess: Array  # Of the sum over its limit, or 0 once that is small enough.
+    slope: Array  # How fast the sum falls as the shift grows.
 
 
 def project(
@@ -16,28 +29,23 @@ def project(
     That point is clip(values − ν). Newton's method finds ν in a few passes, and bisection guards it.
     """
 
-    def measure(shift: Array) -> tuple[Array, Array]:
+    def measure(iterations: Array, shift: Array, low: Array, high: Array) -> _Search:
         moved = values - shift
-        free = ((moved > 0) & (moved <= upper)).sum(-1, keepdims=True, dtype=values.dtype)
+        slope = ((moved > 0) & (moved <= upper)).sum(-1, keepdims=True, dtype=values.dtype)
         excess = jnp.clip(moved, 0, upper).sum(-1, keepdims=True) - total
         settled = (jnp.abs(excess) <= _TOLERANCE * total) | ((shift == 0) & (excess < 0))
-        return jnp.where(settled, 0, excess), free
+        return _Search(iterations, shift, low, high, jnp.where(settled, 0, excess), slope)
 
-    def improve(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        count, shift, low, high, excess, free = state
-        low, high = jnp.where(excess > 0, shift, low), jnp.where(excess < 0, shift, high)
-        newton = shift + excess / free
+    def improve(at: _Search) -> _Search:
+        low, high = jnp.where(at.excess > 0, at.shift, at.low), jnp.where(at.excess < 0, at.shift, at.high)
+        newton = at.shift + at.excess / at.slope
         guess = jnp.where((newton > low) & (newton < high), newton, (low + high) / 2)
-        shift = jnp.where(excess == 0, shift, guess)
-        return count + 1, shift, low, high, *measure(shift)
+        return measure(at.iterations + 1, jnp.where(at.excess == 0, at.shift, guess), low, high)
 
-    high = values.max(-1, keepdims=True)
-    zero = jnp.zeros_like(high)
-    start: tuple[Array, ...] = (jnp.int32(0), zero, zero, high, *measure(zero))
-    _, shift, *_ = jax.lax.while_loop(
-        lambda state: (state[0] < _MAX_ITERATIONS) & state[4].any(), improve, start
-    )
-    return jnp.clip(values - shift, 0, upper)
+    zero = jnp.zeros_like(values[..., :1])
+    start = measure(jnp.int32(0), zero, zero, values.max(-1, keepdims=True))
+    end = jax.lax.while_loop(lambda at: (at.iterations < _MAX_ITERATIONS) & at.excess.any(), improve, start)
+    return jnp.clip(values - end.shift, 0, upper)
 
 
 def top_k_mask(scores: Float[Array, "... k"], count: int) -> Float[Array, "... k"]:

@@ -1,17 +1,17 @@
 """Injecting fake nodes one at a time, each on the graph that the earlier ones have left."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jgraphatk.attacks.injection.driver import run
 from jgraphatk.attacks.injection.interface import Problem
+from jgraphatk.attacks.injection.losses import harm, tanh_margin
 from jgraphatk.attacks.injection.projections import top_k_mask
-from jgraphatk.graph import Budget, GraphArrays, Injection, attach_edges
-
-Memory = TypeVar("Memory")
+from jgraphatk.graph import GraphArrays, Injection, inject
 
 
 class Fake(NamedTuple):
@@ -22,32 +22,41 @@ class Fake(NamedTuple):
     is_linked: Bool[Array, "width"]
 
 
-def share_edges(claims: Float[Array, "m width"], budget: Budget) -> Int[Array, "m"]:
+NextFake = Callable[[Array, GraphArrays, Any], tuple[Fake, Any, Float[Array, "n+m classes"]]]
+
+
+def share_edges(claims: Float[Array, "m width"], problem: Problem) -> Int[Array, "m"]:
     """Degrees that sum to the edge budget: one edge for each fake node, then the highest claims."""
-    granted = top_k_mask(claims.at[:, 0].set(jnp.inf).ravel(), budget.edges)
-    return granted.reshape(claims.shape).sum(1).astype(jnp.int32)
+    m, width = claims.shape
+    room = problem.per_side(lambda allowed: jnp.full((m, 1), allowed.sum()), jnp.arange(m))
+    claims = jnp.where(jnp.arange(width)[None] < room, claims.at[:, 0].set(jnp.inf), -jnp.inf)
+    return top_k_mask(claims.ravel(), problem.budget.edges).reshape(m, width).sum(1).astype(jnp.int32)
 
 
-def one_by_one(
-    problem: Problem,
-    width: int,
-    next_fake: Callable[[Array, GraphArrays, Memory], tuple[Fake, Memory]],
-    memory: Memory,
-) -> Injection:
-    """Calls `next_fake(index, graph, memory)` for each fake node. Those still to come are isolated."""
-    n, budget = problem.num_nodes, problem.budget
-    owners = n + jnp.repeat(jnp.arange(budget.nodes), width)
+def one_by_one(problem: Problem, width: int, next_fake: NextFake, memory: Any) -> Injection:
+    """Adds the fake nodes in turn. Those that are still to come are isolated.
 
-    def parts(fakes: Fake) -> tuple[Array, Array, Array]:
+    Args:
+      width: the most edges of one fake node.
+      next_fake: maps a fake node's index, the graph so far and `memory` to that node, the next memory, and
+        the logits by which it was chosen. Minus their harm is the step's loss.
+      memory: whatever the attack carries from one node to the next.
+    """
+    budget = problem.budget
+    owners = problem.num_nodes + jnp.repeat(jnp.arange(budget.nodes), width)
+
+    def injection(fakes: Fake) -> Injection:
         edges = jnp.stack([fakes.neighbours.ravel(), owners], 1)
-        return fakes.features, edges, fakes.is_linked.ravel().astype(jnp.float32)
+        return Injection(fakes.features, edges, fakes.is_linked.ravel().astype(jnp.float32))
 
-    def add(index: Array, state: tuple[Fake, Memory]) -> tuple[Fake, Memory]:
+    def step(index: Array, state: tuple[Fake, Any]) -> tuple[tuple[Fake, Any], Array]:
         fakes, memory = state
-        fake, memory = next_fake(index, attach_edges(problem.graph, *parts(fakes)), memory)
-        return jax.tree.map(lambda stack, part: stack.at[index].set(part), fakes, fake), memory
+        fake, memory, logits = next_fake(index, inject(problem.graph, injection(fakes)), memory)
+        fakes = jax.tree.map(lambda stack, part: stack.at[index].set(part), fakes, fake)
+        return (fakes, memory), -harm(problem, logits, tanh_margin)
 
     slots = jnp.zeros((budget.nodes, width), jnp.int32)
-    nobody = Fake(jnp.zeros((budget.nodes, problem.num_features)), slots, slots.astype(bool))
-    features, edges, weights = parts(jax.lax.fori_loop(0, budget.nodes, add, (nobody, memory))[0])
-    return Injection(features.clip(budget.low, budget.high), edges, weights)
+    isolated = Fake(jnp.zeros((budget.nodes, problem.num_features)), slots, slots.astype(bool))
+    end = run(step, (isolated, memory), budget.nodes)
+    fakes, _ = end.state
+    return injection(fakes).replace(features=fakes.features.clip(budget.low, budget.high), losses=end.losses)

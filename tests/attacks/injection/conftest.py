@@ -4,7 +4,7 @@ import pytest
 
 from jgraphatk import models
 from jgraphatk.attacks.injection import make_problem
-from jgraphatk.graph import injection_budget, make_graph, split_nodes
+from jgraphatk.graph import injection_budget, make_graph, split_nodes, with_sides
 from jgraphatk.settings import Schedule
 from jgraphatk.training import fit_nodes
 
@@ -23,14 +23,17 @@ def problem(small_graph):
 
 @pytest.fixture(scope="session")
 def signed_graph(small_graph):
+    """Signed continuous features, and only the edges between a third of the nodes and the others."""
     features = small_graph.features.copy()
     signs = np.where(features.indices % 3, 1, -1)
     features.data = signs * np.random.default_rng(0).uniform(0.5, 1.5, features.nnz)
-    return make_graph(small_graph.edges, features, small_graph.labels)
+    sides = np.random.default_rng(0).random(200) < 1 / 3
+    edges = small_graph.edges[np.not_equal(*sides[small_graph.edges].T)]
+    return with_sides(make_graph(edges, features, small_graph.labels), sides)
 
 
 @pytest.fixture(scope="session")
 def narrow_problem(signed_graph):
-    """Signed continuous features, a wanted class, predicted labels and a cap on the degree."""
-    budget = injection_budget(signed_graph, 4, max_degree=3)
+    """A bipartite graph, a target class, predicted labels and a cap on the degree."""
+    budget = injection_budget(signed_graph, 4, max_degree=4, edges_per_node=3)
     return _pose(signed_graph, budget, target_class=1, attacker_labels="predicted")

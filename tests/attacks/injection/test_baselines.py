@@ -26,4 +26,4 @@ def test_it_beats_random_injection_and_its_untrained_self_in_a_box_that_excludes
     attacked = errors(method.load()(key, problem, **quick))
     assert attacked > errors(random_injection(key, problem)) + 2
     if quick:
-        assert attacked > errors(method.load()(key, problem, attack_steps=0)) + 2
+        assert attacked > errors(method.load()(key, problem, attack_steps=1)) + 2

@@ -13,7 +13,7 @@ def test_the_gan_learns_which_columns_go_together(problem):
     )
 
     def purity(steps):
-        rows = np.array(jax.jit(gan_features)(jax.random.key(0), problem, steps))
+        rows = np.array(jax.jit(gan_features, static_argnums=2)(jax.random.key(0), problem, steps))
         assert (rows.sum(1) == 8).all()
         return rows.reshape(64, 2, 8).mean(2).max(1).mean()
 

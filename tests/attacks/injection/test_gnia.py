@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from jgraphatk.attacks.injection.gnia import soft_top, surroundings
-from jgraphatk.attacks.injection.mask import slots_per_fake
+from jgraphatk.attacks.injection.gnia import neighbourhoods, soft_top
 
 
 @pytest.mark.parametrize("count", [0, 1, 3, 6])
@@ -19,7 +18,7 @@ def test_soft_top_is_a_sum_of_softmaxes_without_the_earlier_winners(count):
 
 
 def test_candidates_are_the_target_and_its_neighbours_and_spill_over_if_too_few(small_graph, problem):
-    around, edges = jax.jit(surroundings)(problem, jnp.arange(200)), slots_per_fake(problem.budget)
+    around, edges = jax.jit(neighbourhoods)(problem, jnp.arange(200)), problem.budget.edges_per_node
     looped = small_graph.adjacency.toarray() + np.eye(200)
     assert looped.sum(1).min() < edges < looped.sum(1).max()
     for target, candidates, _, is_open in zip(*jax.device_get(around), strict=True):

@@ -17,21 +17,19 @@ def test_moves_far_apart_get_their_exact_gains_and_near_ones_share_theirs():
     np.testing.assert_allclose(gains, [15, -2, -2], rtol=1e-5)
 
 
-def test_it_beats_its_start_and_the_relaxed_attack(small_graph, problem):
+def test_it_never_loses_ground_and_beats_the_relaxed_attack(small_graph, problem):
     def errors(injection):
         predicted = problem.victim.logits(inject(small_graph, injection)).argmax(1)[: small_graph.num_nodes]
         return (predicted != small_graph.labels)[np.asarray(problem.is_target)].sum()
 
-    start, end = (errors(greedy(KEY, problem, attack_steps=steps)) for steps in (0, 400))
-    assert end > start + 5
-    assert end >= errors(imgia_e2(KEY, problem))
+    found = greedy(KEY, problem)
+    assert errors(found) >= errors(imgia_e2(KEY, problem))
+    assert (np.diff(found.losses) <= 1e-5).all() and found.losses[-1] < found.losses[0] - 0.1
 
 
 def test_the_homophily_term_makes_the_fake_nodes_fit_in(small_graph, problem):
     plain, careful = (
-        inject(small_graph, greedy(KEY, problem, attack_steps=400, **weight)).homophily[
-            small_graph.num_nodes :
-        ]
+        inject(small_graph, greedy(KEY, problem, **weight)).homophily[small_graph.num_nodes :]
         for weight in ({}, {"homophily_weight": 5.0})
     )
     assert careful.mean() > plain.mean() + 0.2

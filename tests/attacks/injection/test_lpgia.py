@@ -26,10 +26,10 @@ def test_class_values_leave_zeros_out(problem):
     np.testing.assert_array_equal(values, [[3, 1, 0], [5, 1, 0]])
 
 
-@pytest.mark.parametrize(("other_rival", "used", "cluster"), [(-1, -1, [19, 9, 10]), (9, 19, [18, 10, 11])])
-def test_a_cluster_takes_the_best_score_among_the_ten_that_lean_most_to_its_class(other_rival, used, cluster):
-    # Scores rise with the id, and the vote for the rival class falls.
+@pytest.mark.parametrize(("other_class", "used", "cluster"), [(-1, -1, [19, 9, 10]), (9, 19, [18, 10, 11])])
+def test_a_cluster_takes_the_best_score_among_the_ten_that_lean_most_to_its_class(other_class, used, cluster):
+    # Scores rise with the id, and the vote for the target class falls.
     nodes = jnp.arange(20)
-    votes, rivals = jnp.stack([jnp.ones(20), -nodes / 20], 1), (nodes != other_rival).astype(int)
-    found = jax.jit(grow_cluster, static_argnums=4)(votes, 1.0 * nodes, rivals, 1.0 * (nodes == used), 3)
+    votes, goals = jnp.stack([jnp.ones(20), -nodes / 20], 1), (nodes != other_class).astype(int)
+    found = jax.jit(grow_cluster, static_argnums=4)(votes, 1.0 * nodes, goals, 1.0 * (nodes == used), 3)
     assert found.tolist() == cluster

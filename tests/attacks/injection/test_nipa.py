@@ -4,12 +4,12 @@ import numpy as np
 
 from jgraphatk import models
 from jgraphatk.attacks.injection import make_problem
-from jgraphatk.attacks.injection.nipa import Replay, nipa, q_targets
-from jgraphatk.attacks.injection.nipa_game import Board
+from jgraphatk.attacks.injection.nipa import ReplayBuffer, nipa, q_targets
+from jgraphatk.attacks.injection.nipa_environment import State
 from jgraphatk.graph import Budget, NodeSplit, check_injection, make_graph
 from jgraphatk.training import Classifier
 
-START = Board(jnp.zeros(3, int), jnp.zeros(3, int), jnp.zeros(3, bool), jnp.array([2, 2]))
+START = State(jnp.zeros(3, int), jnp.zeros(3, int), jnp.zeros(3, bool), jnp.array([2, 2]))
 
 
 def test_only_the_third_action_is_rewarded_and_the_last_move_has_no_future():
@@ -18,15 +18,17 @@ def test_only_the_third_action_is_rewarded_and_the_last_move_has_no_future():
     np.testing.assert_allclose(found, [[0.9, 1.8, 10], [2.7, 3.6, -1]], rtol=1e-6)
 
 
-def test_a_link_is_made_once_but_the_label_still_changes():
-    board = START.after(0, jnp.array([1, 7, 0])).after(1, jnp.array([1, 7, 1])).after(2, jnp.array([0, 7, 0]))
-    assert (board.is_made.tolist(), board.labels.tolist()) == ([True, False, True], [0, 1])
+def test_a_link_is_made_once_but_the_label_still_changes(problem):
+    state = START
+    for turn, move in enumerate(jnp.array([[1, 7, 0], [1, 7, 1], [0, 7, 0]])):
+        state = state.after(problem, turn, move)
+    assert (state.is_made.tolist(), state.labels.tolist()) == ([True, False, True], [0, 1])
 
 
 def test_a_replayed_state_holds_the_earlier_moves_of_its_own_episode():
     moves = jnp.array([[0, 1, 0], [0, 2, 0], [0, 3, 0], [1, 4, 0], [1, 5, 1], [0, 6, 1]])
-    board = Replay(moves, jnp.ones(6, bool), jnp.zeros(6)).board(START, 5)
-    assert (board.reals[board.is_made].tolist(), board.labels.tolist()) == ([4, 5], [2, 1])
+    state = ReplayBuffer(moves, jnp.ones(6, bool), jnp.zeros(6)).state(START, 5)
+    assert (state.reals[state.is_made].tolist(), state.labels.tolist()) == ([4, 5], [2, 1])
 
 
 def test_it_learns_to_link_to_the_few_nodes_that_a_link_can_flip():

@@ -8,7 +8,7 @@ from jgraphatk.graph import attach_edges, check_injection, dense_budget, inject
 def test_a_step_moves_each_value_by_a_hundredth_of_the_box_along_the_gradients_sign(small_graph, problem):
     problem = problem.replace(budget=dense_budget(small_graph, problem.budget, -1, 1))
     start, moved = (
-        pgd(jax.random.key(0), problem, attack_steps=steps, attack_loss="cross_entropy") for steps in (0, 1)
+        pgd(jax.random.key(0), problem, attack_steps=steps, attack_loss="cross_entropy") for steps in (1, 2)
     )
 
     def loss(rows):

@@ -11,14 +11,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.optimize import brentq
 
-from jgraphatk.attacks.injection import losses, make_problem
-from jgraphatk.attacks.injection.ascent import Fakes, attack_objective
+from jgraphatk.attacks.injection import losses
+from jgraphatk.attacks.injection.ascent import Fakes
 from jgraphatk.attacks.injection.features import Features
-from jgraphatk.attacks.injection.homophily import fake_homophily
 from jgraphatk.attacks.injection.mask import Mask
 from jgraphatk.attacks.injection.projections import project
-from jgraphatk.errors import InputError
-from jgraphatk.graph import inject, split_nodes
+from jgraphatk.graph import Budget, inject, make_graph, to_arrays
 
 FULL_AND_BLOCKS = pytest.mark.parametrize("width", [None, 40], ids=["full", "blocks"])
 
@@ -29,6 +27,12 @@ def random_fakes(problem, width):
     weights = jnp.asarray(rng.uniform(0.01, 0.1, (m, width or n)), jnp.float32)
     gates = jnp.asarray(rng.uniform(0.1, 0.3, (m, problem.num_features)), jnp.float32)
     return Fakes(Mask(weights, candidates, n), Features(gates, None))
+
+
+def relaxed_objective(problem, fakes):
+    mask, rows = fakes.mask, fakes.features.array
+    harm = losses.harm(problem, problem.victim(mask.attach(problem.graph, rows)), losses.cross_entropy)
+    return harm + losses.homophily(problem.graph, mask, rows, 1.0).mean()
 
 
 def test_losses_by_hand():
@@ -50,17 +54,18 @@ def test_projection_matches_a_root_finder(values, total):
 
 
 def test_mask_keeps_both_limits_when_one_node_wants_every_edge(problem):
-    budget = dataclasses.replace(problem.budget, edges=5, max_degree=2)
+    problem = problem.replace(budget=dataclasses.replace(problem.budget, edges=5, max_degree=2))
     mask = Mask(jnp.array([[9.0, 8, 7, 6], [4, 3, 2, 1], [0.5, 0.4, 0, 0]]), None, 4)
-    projected, rounded = jax.jit(lambda mask: (mask.projected(budget), mask.rounded(budget)))(mask)
+    projected, rounded = jax.jit(lambda mask: (mask.projected(problem), mask.rounded(problem)))(mask)
     np.testing.assert_allclose(projected.weights.sum(1), [2, 2, 0.9], atol=0.01)
     np.testing.assert_array_equal(rounded.weights, [[1, 1, 0, 0], [1, 1, 0, 0], [1, 0, 0, 0]])
 
 
-def test_resampling_keeps_weighted_candidates_and_reaches_every_node_without_repeats():
+def test_resampling_keeps_weighted_candidates_and_reaches_every_node_without_repeats(problem):
+    problem = problem.replace(graph=to_arrays(make_graph([(0, 1)], np.eye(11))), budget=Budget(1, 1, 1, 1))
     mask = Mask(jnp.array([[0.0, 0.5, 0.0]]), jnp.array([[0, 1, 2]]), 11)
     keys = jax.random.split(jax.random.key(0), 100)
-    drawn = np.asarray(jax.jit(jax.vmap(lambda key: mask.resampled(key).candidates[0]))(keys))
+    drawn = np.asarray(jax.jit(jax.vmap(lambda key: mask.resampled(key, problem).candidates[0]))(keys))
     assert [set(column) for column in drawn.T.tolist()] == [{0, 3, 6, 9}, {1}, {2, 5, 8}]
 
 
@@ -68,9 +73,13 @@ def test_resampling_keeps_weighted_candidates_and_reaches_every_node_without_rep
 def test_a_binary_mask_gives_the_real_injected_graph(small_graph, problem, width):
     @jax.jit
     def relaxed(fakes):
-        mask, features = fakes.rounded(problem.budget)
+        mask, features = fakes.rounded(problem)
         logits = problem.victim(mask.attach(problem.graph, features.array))
-        return logits, fake_homophily(problem.graph, mask, features.array), fakes.injection(problem.budget)
+        return (
+            logits,
+            losses.homophily(problem.graph, mask, features.array, 1.0),
+            fakes.injection(problem, None),
+        )
 
     logits, homophily, injection = relaxed(random_fakes(problem, width))
     attacked = inject(small_graph, injection)
@@ -87,7 +96,7 @@ def test_the_mask_gradient_matches_finite_differences(problem, width):
     @jax.value_and_grad
     def objective(weights):
         moved = fakes._replace(mask=fakes.mask.replace(weights=weights))
-        return attack_objective(problem, losses.cross_entropy, 1.0)(moved)
+        return relaxed_objective(problem, moved)
 
     weights, step = np.asarray(fakes.mask.weights), 2e-3
     slope = np.asarray(objective(weights)[1])
@@ -98,21 +107,5 @@ def test_the_mask_gradient_matches_finite_differences(problem, width):
 
 def test_a_fake_node_without_links_or_features_has_finite_gradients(problem):
     fakes = jax.tree.map(jnp.zeros_like, random_fakes(problem, None))
-    slope = jax.jit(jax.grad(attack_objective(problem, losses.tanh_margin, 1.0)))(fakes)
+    slope = jax.jit(jax.grad(relaxed_objective, 1))(problem, fakes)
     assert all(np.isfinite(part).all() for part in jax.tree.leaves(slope))
-
-
-def test_with_predicted_labels_no_test_label_reaches_the_attacker(small_graph, problem):
-    split = split_nodes(jax.random.key(0), small_graph)
-    labels = small_graph.labels.copy()
-    labels[split.test] = (labels[split.test] + 1) % 3
-
-    def believed(labels, access):
-        return make_problem(
-            problem.victim, small_graph, split, problem.budget, labels=labels, attacker_labels=access
-        ).labels
-
-    np.testing.assert_array_equal(believed(labels, "predicted"), believed(small_graph.labels, "predicted"))
-    np.testing.assert_array_equal(believed(labels, "true"), labels)
-    with pytest.raises(InputError, match="target_class=3 does not exist"):
-        make_problem(problem.victim, small_graph, split, problem.budget, target_class=3)

@@ -5,47 +5,42 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jgraphatk.attacks.injection.fixed_links import response
+from jgraphatk.attacks.injection.ascent import response
 from jgraphatk.attacks.injection.mask import Mask
 from jgraphatk.attacks.injection.sequential import share_edges
-from jgraphatk.attacks.injection.targets import best_among, contest, exposure
+from jgraphatk.attacks.injection.targets import ranking, read_margins, vulnerability
 from jgraphatk.graph import Budget
 
 
 @pytest.mark.parametrize(
     ("target_class", "expected"), [(None, ([0, 0], [1, 2], [1, -4])), (2, ([0, 1], [2, 2], [3, -2]))]
 )
-def test_contest(problem, target_class, expected):
+def test_margins(problem, target_class, expected):
     logits = jnp.tile(jnp.array([[3.0, 2, 0], [1, 3, 5]]), (100, 1))
-    found = contest(problem.replace(labels=jnp.zeros(200, int), target_class=target_class), logits)
+    found = read_margins(problem.replace(labels=jnp.zeros(200, int), target_class=target_class), logits)
     np.testing.assert_array_equal(np.array(found)[:, :2], expected)
 
 
-def test_exposure_sums_the_frail_targets_around_a_node_that_share_its_rival(small_graph, problem):
-    standings = contest(problem, problem.victim(problem.graph))
-    _, rivals, leads = jax.device_get(standings)
+def test_vulnerability_sums_the_weak_targets_around_a_node_that_share_its_target_class(small_graph, problem):
+    margins = read_margins(problem, problem.victim(problem.graph))
+    _, goals, gaps = jax.device_get(margins)
     looped = small_graph.adjacency.toarray() + np.eye(200)
     scale = looped.sum(1) ** -0.5
-    stakes = np.exp(-abs(leads) / abs(leads).mean()) * scale * np.where(leads > 0, 1, 1e-3)
-    expected = (looped * np.outer(scale, scale) * np.equal.outer(rivals, rivals)) @ (
-        stakes * problem.is_target
-    )
-    found = jax.jit(exposure)(problem, problem.graph.adjacency, standings)
+    stakes = np.exp(-abs(gaps) / abs(gaps).mean()) * scale * np.where(gaps > 0, 1, 1e-3)
+    expected = (looped * np.outer(scale, scale) * np.equal.outer(goals, goals)) @ (stakes * problem.is_target)
+    found = jax.jit(vulnerability)(problem, problem.graph.adjacency, margins)
     np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
-def test_preferred_nodes_come_first():
-    assert best_among(jnp.array([9.0, 1, 5, 2]), jnp.array([False, True, False, True]), 3).tolist() == [
-        3,
-        1,
-        0,
-    ]
+def test_allowed_nodes_come_first_and_of_those_the_preferred_ones():
+    scores, preferred = jnp.array([9.0, 1, 5, 2, 7]), jnp.array([False, True, False, True, True])
+    assert ranking(scores, preferred, jnp.arange(5) < 4).tolist() == [3, 1, 0, 2, 4]
 
 
 @pytest.mark.parametrize(("edges", "degrees"), [(2, [1, 1, 0]), (4, [1, 2, 1]), (6, [1, 3, 2])])
-def test_every_fake_node_gets_an_edge_before_any_gets_two(edges, degrees):
+def test_every_fake_node_gets_an_edge_before_any_gets_two(problem, edges, degrees):
     claims = jnp.array([[0.0, 1, 0], [0, 9, 8], [0, 7, 2]])
-    assert share_edges(claims, Budget(3, edges, 0, 3)).tolist() == degrees
+    assert share_edges(claims, problem.replace(budget=Budget(3, edges, 0, 3))).tolist() == degrees
 
 
 def test_the_gcn_shortcut_has_the_victims_logits_and_gradients(problem):
