@@ -12,7 +12,7 @@ from jgraphatk.sparse.bilinear import LEFT, VALUES
 
 _LANES = 8  # The CPU kernel takes five times as long where the width is not a multiple of this.
 _TILE_FLOATS = 2**16  # A tile's gathered rows stay in a CPU's cache.
-_WARP_ENTRIES = 32
+_WARPS, _WARP_ENTRIES = 2**13, 16  # How many warps fill a large GPU, and the least work for one.
 _TILE_ENTRIES = 2**17  # On a CPU, XLA stores the whole input of a scatter.
 
 
@@ -65,10 +65,11 @@ def csr_product(
         return (BCSR((values, columns, offsets), shape=(height, len(dense))) @ padded)[:, :width]
     # Told that rows are sorted, XLA sums each run in registers. On a GPU that beats cuSPARSE.
     # It starts one warp per row of the result, so spare rows spread a few long rows over the whole GPU.
-    segments = max(height, len(rows) // _WARP_ENTRIES)
+    segments = max(height, min(len(rows) // _WARP_ENTRIES, _WARPS))
     runs = jnp.where(jnp.arange(len(rows)) < offsets[-1], rows, segments)
-    terms = values[:, None] * gather(dense, columns)
-    return jax.ops.segment_sum(terms, runs, segments, indices_are_sorted=True)[:height]
+    sums = jax.ops.segment_sum(values[:, None] * gather(dense, columns), runs, segments, indices_are_sorted=True)
+    # Without a barrier, XLA would drop the spare rows again.
+    return jax.lax.optimization_barrier(sums)[:height]
 
 
 def pair_dots(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import scipy.sparse as sp
 from flax import struct
@@ -17,7 +18,7 @@ from jgraphatk.sparse.layout import lay_out
 from jgraphatk.sparse.operator import Entries, Operator
 from jgraphatk.sparse.pattern import Pattern
 
-_DENSE_FROM = 0.25  # Above this share of non-zeros a dense product is faster and smaller.
+_DENSE_ON_CPU, _DENSE_ELSEWHERE = 0.25, 0.08  # Above this share of non-zeros a dense product is faster.
 
 
 class SparseMatrix(Operator, struct.PyTreeNode):
@@ -92,7 +93,8 @@ def from_scipy(matrix: sp.sparray | sp.spmatrix, devices: int = 1, *, transpose:
     Returns:
       A `SparseMatrix`, or a `DenseMatrix` if the matrix is well filled, as embeddings are.
     """
-    if matrix.nnz > _DENSE_FROM * matrix.shape[0] * matrix.shape[1]:
+    share = _DENSE_ON_CPU if jax.default_backend() == "cpu" else _DENSE_ELSEWHERE
+    if matrix.nnz > share * matrix.shape[0] * matrix.shape[1]:
         return DenseMatrix(jnp.asarray(matrix.toarray(), jnp.float32))
     return SparseMatrix.from_scipy(matrix, devices, transpose=transpose)
 
