@@ -12,18 +12,18 @@ from jgraphatk import data
 from jgraphatk.graph import split_links
 from jgraphatk.models.autoencoder import EMBEDDING_WIDTH
 from jgraphatk.settings.backdoor import ENCODER_DEFAULTS
-from jgraphatk.training.link_data import link_data
+from jgraphatk.training.link_pairs import link_data
 
 
 def gae_epoch(file: str, effort: float) -> Timing:
     """The sum over the kernels of the forward and backward pass. Transposes are made beforehand."""
     key = jax.random.key(0)
-    inputs = link_data(key, split_links(key, data.load(file)), padded=False)
+    inputs = link_data(split_links(key, data.load(file)))
     features, adjacency = inputs.graph.features, inputs.graph.adjacency
     (nodes, columns), width = features.shape, ENCODER_DEFAULTS["hidden"]
     first, second = jnp.ones((columns, width)), jnp.ones((width, EMBEDDING_WIDTH))
     hidden, embeddings = jnp.ones((nodes, width)), jnp.ones((nodes, EMBEDDING_WIDTH))
-    pair_sets = inputs.positives, inputs.negatives.pairs
+    pair_sets = inputs.positives, inputs.negatives(key).pairs
     products = [
         (features, first),
         (features.T, hidden),

@@ -14,7 +14,7 @@ from jgraphatk.sparse.kernels import gather
 from jgraphatk.sparse.matrix import SparseMatrix
 from jgraphatk.sparse.operator import Operator
 
-_TILE_PAIRS_ON_CPU, _TILE_PAIRS = 2**11, 2**20
+_TILE_PAIRS_ON_CPU, _TILE_PAIRS = 2**11, 2**18
 
 
 def row_dots(pairs: Operator, matrix: Operator) -> Float[Array, "slots"]:
