@@ -11,8 +11,7 @@ import jraph
 from jaxtyping import Array
 
 from jgraphatk.errors import SettingError
-
-_OUTPUTS_NAMES = "outputs num_outputs num_classes out_features out_channels out_dim output_size"
+from jgraphatk.settings.own import OUTPUTS_NAMES
 
 
 def as_module(definition: Any, outputs: int, train: bool) -> nn.Module:
@@ -34,7 +33,7 @@ def as_module(definition: Any, outputs: int, train: bool) -> nn.Module:
     modes = {
         k: v for k, v in _offered(definition, **_modes(train)).items() if parameters[k].default is not None
     }
-    named = _offered(definition, **dict.fromkeys(_OUTPUTS_NAMES.split(), outputs))
+    named = _offered(definition, **dict.fromkeys(OUTPUTS_NAMES.split(), outputs))
     missing = [each for each in _required(definition) if each not in named | modes]
     if len(missing) > (0 if named else 1):
         raise SettingError(
