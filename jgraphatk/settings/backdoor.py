@@ -68,16 +68,12 @@ DECODERS = {
 class BackdoorConfig(LinkDefenseConfig, TrialConfig):
     """The settings of one `backdoor` trial, checked when they are made.
 
-    Fields have the flags' names and defaults, and `jgraphatk backdoor --helpfull` explains each. `model`,
-    `attack` and `defense` take a name of ours, an import path, or your own function or module, whose
-    parameters are then keywords too. `defense` also takes a chain, as `"prune+screen"` or a tuple of links.
-
-    Raises:
-      InputError: for an unknown keyword, a value out of range, or a setting that has no effect.
+    `jgraphatk backdoor --helpfull` explains each field. Your own code, its settings and chains of defences
+    are given as in `InjectConfig`. Your own `model` is the encoder of a GAE.
 
     Example:
-      >>> BackdoorConfig(defense="prune+screen", similarity_threshold=0.2).resolved("defense")
-      {'defense': 'prune+screen', 'similarity_threshold': 0.2, 'screen_threshold': 3.5}
+      >>> BackdoorConfig(attack="erb", poison_rate=0.05).resolved("attack")["edge_probability"]
+      0.8
     """
 
     task = "backdoor"
