@@ -67,7 +67,9 @@ def csr_product(
     # It starts one warp per row of the result, so spare rows spread a few long rows over the whole GPU.
     segments = max(height, min(len(rows) // _WARP_ENTRIES, _WARPS))
     runs = jnp.where(jnp.arange(len(rows)) < offsets[-1], rows, segments)
-    sums = jax.ops.segment_sum(values[:, None] * gather(dense, columns), runs, segments, indices_are_sorted=True)
+    sums = jax.ops.segment_sum(
+        values[:, None] * gather(dense, columns), runs, segments, indices_are_sorted=True
+    )
     # Without a barrier, XLA would drop the spare rows again.
     return jax.lax.optimization_barrier(sums)[:height]
 
@@ -87,7 +89,7 @@ def pair_dots(
         # On CPUs a product with ones is three times faster than a sum.
         return (gather(left, tile[0]) * gather(right, tile[1])) @ jnp.ones(left.shape[1], left.dtype)
 
-    most = max(1, _TILE_FLOATS // left.shape[1])
+    most = max(1, _TILE_FLOATS // max(1, left.shape[1]))
     return jax.lax.map(dots, [as_tiles(rows, most), as_tiles(columns, most)]).ravel()[: len(rows)]
 
 

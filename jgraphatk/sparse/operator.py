@@ -55,7 +55,9 @@ class Operator(abc.ABC):
         """The same entries with other values."""
 
     def __matmul__(self, dense: Float[Array, "columns width"]) -> Float[Array, "rows width"]:
-        """The product with a dense matrix."""
+        """The product with a dense matrix, or with a vector."""
+        if dense.ndim == 1:
+            return (self @ dense[:, None])[:, 0]
         if dense.ndim != 2 or len(dense) != self.shape[1]:
             raise ValueError(f"cannot multiply a {self.shape} matrix by a {dense.shape} array")
         return self._product(dense, self.shape[0])
@@ -64,6 +66,10 @@ class Operator(abc.ABC):
         self, left: Float[Array, "rows width"], right: Float[Array, "columns width"]
     ) -> Float[Array, "slots"]:
         """left[i] · right[j] for every stored entry (i, j), whatever its value."""
+        if len(left) < self.shape[0] or len(right) < self.shape[1] or left.shape[1:] != right.shape[1:]:
+            raise ValueError(
+                f"cannot score a {self.shape} matrix's pairs from {left.shape} and {right.shape}"
+            )
         return contract(self._form(), VALUES, self.entries().values.shape, left, right)
 
     def row_sums(self) -> Float[Array, "rows"]:

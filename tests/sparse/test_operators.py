@@ -281,6 +281,12 @@ def test_products_run_with_jit_disabled():
 def test_an_operand_of_the_wrong_height_is_refused():
     with pytest.raises(ValueError, match=r"\(13, 9\) matrix by a \(13, 5\)"):
         csr() @ LEFT
+    with pytest.raises(ValueError, match=r"\(13, 9\) matrix's pairs from \(9, 5\)"):
+        csr().pair_scores(RIGHT, RIGHT)
+
+
+def test_a_vector_gives_a_vector():
+    assert_close(csr() @ COLUMN_SCALE, MATRIX @ COLUMN_SCALE)
 
 
 def test_repeats_add_up_and_stored_zeros_keep_their_slots():
