@@ -1,7 +1,7 @@
 """The exact best pairs among all n(n−1)/2, in memory that is linear in n."""
 
 import functools
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,7 @@ from jgraphatk.tracing import is_traced
 _TILE_ROWS, _TILE_COLUMNS = (256, 4096), (2048, 4096)  # Of the pass that finds each row's best score.
 _READ_ROWS, _READ_FLOATS = (256, 2048), 2**27  # Whole rows that are read at a time.
 
-Matrix = Operator | Array | np.ndarray | sp.sparray | sp.spmatrix
+Matrix: TypeAlias = Operator | Array | np.ndarray | sp.sparray | sp.spmatrix
 
 
 def top_pairs(
