@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jgraphatk.defenses.clean_part import is_binary, once
 from jgraphatk.defenses.defense import Defense
 from jgraphatk.defenses.purifier import Purifier
-from jgraphatk.defenses.similarity import is_binary, map_values, quotient, root, row_lengths
 from jgraphatk.errors import SettingError
 from jgraphatk.graph import GraphArrays
 from jgraphatk.keys import bulk_key
@@ -18,7 +18,7 @@ from jgraphatk.settings.defenses import DEFENSES, check_settings
 from jgraphatk.sparse import BlockMatrix, DenseMatrix, Entries, Operator
 from jgraphatk.sparse.blocks import leaves
 from jgraphatk.sparse.building import from_sorted
-from jgraphatk.tracing import is_traced
+from jgraphatk.sparse.norms import map_values, quotient, root, row_lengths
 
 MAX_NOISY_ENTRIES = 100_000_000
 
@@ -44,12 +44,8 @@ class PerturbFeatures(Purifier):
             return graph
         (clean, _, _), *appended = leaves(graph.features)
         perturbed = functools.partial(_perturbed, key, is_binary(clean), self.rate)
-        # Every batch of triggers brings the same clean rows and key, so a plain call keeps their noise.
-        kept = {} if is_traced() else vars(self).setdefault("kept", {})
-        if kept.get("clean") is not clean or kept["key"] != key:
-            kept.clear()
-            kept |= {"clean": clean, "key": key, "noisy": perturbed(clean, 0)}
-        blocks = kept["noisy"], *(perturbed(block, rows.start) for block, rows, _ in appended)
+        noisy = once(self, lambda: perturbed(clean, 0), clean, jax.random.key_data(key))
+        blocks = noisy, *(perturbed(block, rows.start) for block, rows, _ in appended)
         corners = (0, 0), *((rows.start, 0) for _, rows, _ in appended)
         return graph.replace(features=BlockMatrix(blocks, corners) if appended else blocks[0])
 

@@ -3,14 +3,18 @@
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
+from jgraphatk.defenses.clean_part import is_binary, once
 from jgraphatk.defenses.defense import Defense
 from jgraphatk.defenses.purifier import Purifier, reweighted
-from jgraphatk.defenses.similarity import is_binary, quotient, rescaled, row_lengths
 from jgraphatk.graph import GraphArrays
-from jgraphatk.models.similarity import feature_cosines, passes
+from jgraphatk.models.similarity import passes
 from jgraphatk.settings.defenses import DEFENSES, check_settings
+from jgraphatk.sparse import BlockMatrix, Operator
+from jgraphatk.sparse.blocks import leaves
+from jgraphatk.sparse.norms import quotient, rescaled, row_lengths
+from jgraphatk.sparse.row_dots import row_dots
 
 _ROUNDING = 1e-6  # Binary rows often meet a threshold exactly, and rounding must not decide those edges.
 
@@ -23,16 +27,30 @@ class DropUnlike(Purifier):
 
     cure = "lower `similarity_threshold`, or give `features` that linked nodes share"
 
-    @jax.jit
     def purify(self, key: PRNGKeyArray, graph: GraphArrays) -> GraphArrays:
         graph.require_features("the defence " + ("jaccard" if self.by_jaccard else "prune"))
-        similarities = feature_cosines(graph.replace(features=rescaled(graph.features)))
+        edges, rows = (next(leaves(matrix))[0] for matrix in (graph.adjacency, graph.features))
+        kept = once(edges, lambda: self._kept(edges, rows), rows, self.threshold, self.by_jaccard)
+        return self._prune(graph, kept)
+
+    @jax.jit
+    def _prune(self, graph: GraphArrays, kept: Array) -> GraphArrays:
+        """Adds the verdicts on an attack's edges to those on the clean ones."""
+        _, *added = leaves(graph.adjacency)
+        if added:
+            blocks, corners = zip(*((part, (u.start, v.start)) for part, u, v in added), strict=True)
+            kept = jnp.append(kept, self._kept(BlockMatrix(blocks, corners), graph.features))
+        return reweighted(graph, kept)
+
+    @jax.jit
+    def _kept(self, edges: Operator, features: Operator) -> Array:
+        units, (rows, columns, _) = rescaled(features), edges.entries()
+        dots, lengths = row_dots(edges, units), row_lengths(units)
+        similarities = quotient(dots, lengths[rows] * lengths[columns])
         if self.by_jaccard:
-            first, second = (row_lengths(graph.features)[ends] for ends in graph.adjacency.entries()[:2])
-            shared = similarities * first * second
-            jaccards = quotient(shared, first**2 + second**2 - shared)
-            similarities = jnp.where(is_binary(graph.features), jaccards, similarities)
-        return reweighted(graph, passes(similarities, self.threshold, smooth=True))
+            jaccards = quotient(dots, lengths[rows] ** 2 + lengths[columns] ** 2 - dots)
+            similarities = jnp.where(is_binary(next(leaves(features))[0]), jaccards, similarities)
+        return passes(similarities, self.threshold, smooth=True)
 
 
 def jaccard(*, similarity_threshold: float = DEFENSES["jaccard"].defaults["similarity_threshold"]) -> Defense:

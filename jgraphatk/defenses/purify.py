@@ -8,7 +8,6 @@ from jaxtyping import PRNGKeyArray
 from jgraphatk.defenses.defense import Defense
 from jgraphatk.defenses.purifier import Purifier, reweighted
 from jgraphatk.defenses.ranks import LAST, cutoff, edge_draws
-from jgraphatk.defenses.similarity import quotient, rescaled, row_lengths
 from jgraphatk.errors import SettingError
 from jgraphatk.graph import GraphArrays
 from jgraphatk.graph.attaching import flip_edges
@@ -16,6 +15,7 @@ from jgraphatk.models.similarity import SMOOTHING
 from jgraphatk.models.straight_through import straight_through
 from jgraphatk.settings.defenses import DEFENSES, check_settings
 from jgraphatk.sparse import EdgeList, top_pairs
+from jgraphatk.sparse.norms import quotient, rescaled, row_lengths
 from jgraphatk.sparse.row_dots import row_dots
 
 MAX_NODES = 250_000  # The exact search scores every pair.

@@ -1,4 +1,4 @@
-"""Order statistics of scores and of edges, by bisection, which runs and compiles faster than a sort."""
+"""Order statistics of scores and of edges, by radix selection, which is far cheaper than a sort."""
 
 import jax
 import jax.numpy as jnp
@@ -6,29 +6,31 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from jgraphatk.graph import GraphArrays
-from jgraphatk.keys import bulk_key
 
 LAST = np.uint32(2**32 - 1)
 
 
-def kth_smallest(keys: UInt32[Array, "... n"], ranks: Int[Array, "..."]) -> UInt32[Array, "..."]:
-    """sort(keys)[rank] along the last axis, found one bit at a time."""
+def kth_smallest(keys: UInt32[Array, "n"], rank: Int[Array, ""]) -> UInt32[Array, ""]:
+    """sort(keys)[rank], found a byte at a time from histograms."""
 
-    def try_bit(step: Array, found: Array) -> Array:
-        trial = found | jnp.uint32(2**31) >> step.astype(jnp.uint32)
-        return jnp.where((keys < trial[..., None]).sum(-1) <= ranks, trial, found)
+    def next_byte(state: tuple[Array, Array], shift: Array) -> tuple[tuple[Array, Array], None]:
+        found, rank = state
+        # Keys that do not start with the bytes found so far fall outside the histogram.
+        counts = jnp.zeros(256, int).at[((keys ^ found) >> shift).clip(max=256)].add(1, mode="drop")
+        is_below = counts.cumsum() <= rank
+        return (found | is_below.sum(dtype=jnp.uint32) << shift, rank - counts @ is_below), None
 
-    return jax.lax.fori_loop(0, 32, try_bit, jnp.zeros(ranks.shape, jnp.uint32))
+    return jax.lax.scan(next_byte, (jnp.uint32(0), rank), np.array([24, 16, 8, 0], np.uint32))[0][0]
 
 
-def quantiles(values: Float[Array, "k n"], *shares: float) -> Float[Array, "shares k 1"]:
-    """NumPy's `nanquantile` of each row, with no gradient. No value may be negative; all NaN gives 0."""
+def quantiles(values: Float[Array, "n"], *shares: float) -> Float[Array, "shares"]:
+    """NumPy's `nanquantile`, with no gradient. No value may be negative, and all NaN gives 0."""
     values = jax.lax.stop_gradient(abs(values)).astype(jnp.float32)
-    places = jnp.outer(jnp.array(shares), (~jnp.isnan(values)).sum(1) - 1)
+    places = jnp.array(shares) * ((~jnp.isnan(values)).sum() - 1)
+    ranks = jnp.concatenate([jnp.floor(places), jnp.ceil(places)]).astype(int)
     # Such floats are ordered as their bits are, and NaN comes last.
-    ranks = jnp.stack([jnp.floor(places), jnp.ceil(places)]).astype(int)
-    low, high = kth_smallest(values.view(jnp.uint32)[None, None], ranks).view(jnp.float32)
-    return jnp.where(places < 0, 0, low + places % 1 * (high - low))[..., None]
+    low, high = jax.vmap(kth_smallest, (None, 0))(values.view(jnp.uint32), ranks).view(jnp.float32).reshape(2, -1)
+    return jnp.where(places < 0, 0, low + places % 1 * (high - low))
 
 
 def edge_draws(key: PRNGKeyArray, graph: GraphArrays) -> UInt32[Array, "slots"]:
@@ -37,7 +39,8 @@ def edge_draws(key: PRNGKeyArray, graph: GraphArrays) -> UInt32[Array, "slots"]:
     A clean and an attacked graph therefore draw the same numbers for the edges that they share.
     """
     rows, columns, _ = graph.adjacency.entries()
-    draws = jax.random.bits(bulk_key(key), (graph.num_nodes, 2), jnp.uint32)
+    # Not `bulk_key`, whose rounds XLA would fuse into the look-ups and repeat for each entry.
+    draws = jax.random.bits(key, (graph.num_nodes, 2), jnp.uint32)
     return draws[jnp.minimum(rows, columns), 0] ^ draws[jnp.maximum(rows, columns), 1]
 
 

@@ -6,9 +6,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jgraphatk.graph.arrays import GraphArrays, GraphLike, for_scoring
+from jgraphatk.sparse.norms import TINY, quotient, rescaled, root, row_lengths
 from jgraphatk.sparse.product_dots import product_dots
-
-_TINY = 1e-24  # A smaller square counts as zero, or the gradient of its inverse root would overflow.
 
 
 def node_homophily(graph: GraphLike, nodes: Bool[np.ndarray, "n"] | None = None) -> Float[Array, "n"]:
@@ -23,14 +22,13 @@ def node_homophily(graph: GraphLike, nodes: Bool[np.ndarray, "n"] | None = None)
 
 
 @jax.jit
+@jax.default_matmul_precision("highest")
 def _cosines(graph: GraphArrays, nodes: Array) -> Array:
-    (rows, columns, weights), values = graph.adjacency.entries(), graph.features.entries().values
-    values = values / jax.lax.stop_gradient(abs(values).max(initial=1e-30))  # So that no square overflows.
-    shares = weights * jax.lax.rsqrt(graph.adjacency.row_sums().clip(min=1))[columns]
-    dots = product_dots(graph.adjacency.with_values(shares), graph.features.with_values(values), nodes)
+    (rows, columns, weights), features = graph.adjacency.entries(), rescaled(graph.features)
+    shares = weights * jax.lax.rsqrt(jax.ops.segment_sum(weights, rows, len(nodes)).clip(min=1))[columns]
+    dots = product_dots(graph.adjacency, shares, features, nodes)
     # The diagonal is stored with the weight 0, so its dot product is the node's own with its neighbours' sum.
-    own, around = jax.ops.segment_sum(
-        dots[:, None] * jnp.stack([rows == columns, shares], 1), rows, graph.num_nodes
+    own, squares = jax.ops.segment_sum(
+        dots[:, None] * jnp.stack([rows == columns, shares], 1), rows, len(nodes)
     ).T
-    squares = around * graph.features.with_values(values**2).row_sums()
-    return jnp.where(squares > _TINY, own * jax.lax.rsqrt(squares.clip(min=_TINY)), 0)
+    return quotient(own, root(squares, TINY) * row_lengths(features))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jgraphatk.sparse.blocks import DenseMatrix, leaves
@@ -17,27 +18,30 @@ _PIECE = 16  # Rows are read in pieces of this many slots, which share the cost 
 _TILE_PIECES, _TABLE_CELLS = (2**9, 2**17), (2**20, 2**26)
 
 
-def product_dots(weights: Operator, matrix: Operator, wanted: Bool[Array, "n"]) -> Float[Array, "slots"]:
-    """(weights @ matrix)[i] · matrix[j] for every stored entry (i, j) of `weights`, with reverse derivatives.
+def product_dots(
+    pattern: Operator, shares: Float[Array, "slots"], matrix: Operator, wanted: Bool[Array, "n"]
+) -> Float[Array, "slots"]:
+    """(W @ matrix)[i] · matrix[j] for every stored entry (i, j) of W, with reverse derivatives.
 
     Args:
-      weights: n × n.
+      pattern: n × n; where the entries of W lie.
+      shares: their values.
       matrix: n × d; CSR and dense blocks, one below the other, as a graph's features are.
       wanted: the rows i that are needed. The others' results have no meaning.
     """
     blocks = [block for block, _, _ in leaves(matrix)]
     if isinstance(blocks[0], DenseMatrix):
         dense = jnp.concatenate([*map(_as_array, blocks)])
-        return weights.pair_scores(weights @ dense, dense)
+        return pattern.pair_scores(pattern.with_values(shares) @ dense, dense)
     starts, stops, first = [], [], 0
     for block in blocks:
         height, width = block.shape
-        lines = jnp.arange(height + 1) * width
+        lines = np.arange(height + 1) * width
         start, stop = block.pattern.row_slots() if isinstance(block, SparseMatrix) else (lines, lines[1:])
         starts, stops = [*starts, first + start[:height]], [*stops, first + stop[:height]]
         first += len(block.entries().values)
-    (rows, sources, shares), (_, columns, values) = weights.entries(), matrix.entries()
-    is_needed = wanted[rows] & (weights.with_values(jnp.ones_like(shares)).entries().values > 0)
+    (rows, sources, _), (_, columns, values) = pattern.entries(), matrix.entries()
+    is_needed = wanted[rows] & (pattern.with_values(jnp.ones_like(shares)).entries().values > 0)
     rows, order = jax.lax.sort_key_val(jnp.where(is_needed, rows, len(wanted)), jnp.arange(len(rows)))
     spans = (gather(jnp.concatenate(ends), gather(sources, order)) for ends in (starts, stops))
     return _dots(matrix.shape, _Terms(order, rows, *spans, columns), shares, values)
@@ -53,7 +57,7 @@ def _as_array(block: Operator) -> Array:
 
 
 class _Terms(NamedTuple):
-    """The entries of `weights` in the order of their rows, each with the slots of the row that it adds."""
+    """The entries of W in the order of their rows, each with the slots of the row that it adds."""
 
     entries: Int[Array, "slots"]
     rows: Int[Array, "slots"]
@@ -79,7 +83,7 @@ def _sweep(
     size = min(size, len(shares))
     counts = (-((terms.starts - terms.stops) // _PIECE)).clip(min=1)
     before = jnp.cumulative_sum(counts, include_initial=True)
-    bounds = jnp.searchsorted(terms.rows, jnp.arange(0, shape[0] + height, height).clip(max=shape[0]))
+    bounds = jnp.searchsorted(terms.rows, np.arange(0, shape[0] + height, height).clip(max=shape[0]))
 
     def add(table: Array, entries: Array, slots: Array, cells: Array) -> Array:
         terms = gather(shares, entries)[:, None] * gather(values, slots)
@@ -113,7 +117,7 @@ def _sweep(
 
 def _entry_dots(shape: tuple[int, int], terms: _Terms, shares: Array, values: Array) -> Array:
     def read(dots: Array, entries: Array, slots: Array, product: Array) -> Array:
-        return dots.at[entries].add((gather(values, slots) * product).sum(1))
+        return dots.at[entries].add((gather(values, slots) * product) @ jnp.ones(_PIECE))
 
     return _sweep(shape, terms, shares, values, read, jnp.zeros_like(shares))
 

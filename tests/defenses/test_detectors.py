@@ -191,7 +191,7 @@ def test_nothing_stands_out_where_all_nodes_are_alike():
 
 def test_standard_scores_resist_contamination():
     scores = np.concatenate([np.random.default_rng(0).normal(5, 2, 9800), np.full(200, 1e9), [np.nan]])
-    standard = standardize(scores[None])[0]
+    standard = standardize(scores)
     assert standard[:9800].std() == pytest.approx(1, abs=0.08) and standard[-1] == 0
 
 

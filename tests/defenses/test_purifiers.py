@@ -154,10 +154,10 @@ def test_settings_reach_only_their_own_defence():
 @hypothesis.given(st.integers(0, 2**16), st.sampled_from([0, 0.3, 0.9]))
 def test_quantiles_match_numpy(seed, missing):
     rng = np.random.default_rng(seed)
-    values = np.where(rng.random((3, 40)) < missing, np.nan, rng.exponential(size=(3, 40)).round(1))
-    values[:, 0] = 0
+    values = np.where(rng.random(40) < missing, np.nan, rng.exponential(size=40).round(1))
+    values[0] = 0
     found = jax.jit(quantiles)(values, 0.5, 0.9)
-    np.testing.assert_allclose(found, np.nanquantile(values, [0.5, 0.9], 1, keepdims=True), atol=1e-5)
+    np.testing.assert_allclose(found, np.nanquantile(values, [0.5, 0.9]), atol=1e-5)
 
 
 @hypothesis.given(st.integers(0, 2**16), st.sampled_from([1e-30, 1.0, 1e30]), st.floats(0, 0.5))

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jgraphatk.defenses.detectors.profile import NodeScores, Profile, detector
-from jgraphatk.defenses.similarity import quotient, root
 from jgraphatk.sparse import Entries
 from jgraphatk.sparse.devices import tile_size
 from jgraphatk.sparse.kernels import fold_tiles, gather
+from jgraphatk.sparse.norms import quotient, root
 
 _HOPS = 2
 _TILE_EDGES = 2**11, 2**20

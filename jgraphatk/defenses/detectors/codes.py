@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jgraphatk.defenses.similarity import quotient, root
 from jgraphatk.sparse import Operator
+from jgraphatk.sparse.norms import quotient, root
 
 _CODE_WIDTH = 32
 _ITERATIONS = 3

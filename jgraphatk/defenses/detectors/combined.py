@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from jgraphatk.defenses.detectors.bridge import bridge_motif
 from jgraphatk.defenses.detectors.profile import NodeScores, Profile
@@ -19,10 +19,10 @@ from jgraphatk.defenses.detectors.statistics import (
     reconstruction_error,
 )
 from jgraphatk.defenses.ranks import quantiles
-from jgraphatk.defenses.similarity import root
 from jgraphatk.errors import SettingError
 from jgraphatk.graph import GraphArrays, GraphLike, for_scoring
 from jgraphatk.graph.homophily import node_homophily
+from jgraphatk.sparse.norms import root
 
 _TAIL = 0.9  # The quantile that sets the scale. Up to a tenth of the nodes can be fake and not reach it.
 _LEAST_SPREAD = 0.01  # Where nearly all scores are equal, rounding errors must not stand out.
@@ -47,8 +47,8 @@ DETECTORS = {
 }
 
 
-def standardize(scores: Float[Array, "detectors n"]) -> Float[Array, "detectors n"]:
-    """(score − median) / spread in each row, and 0 for NaN. On normal data the spread is the deviation."""
+def standardize(scores: NodeScores) -> NodeScores:
+    """(score − median) / spread, and 0 for NaN. On normal data the spread is the standard deviation."""
     median, tail = quantiles(scores, 0.5, _TAIL)
     spread = jnp.maximum((tail - median) / NormalDist().inv_cdf(_TAIL), _LEAST_SPREAD)
     return jnp.where(jnp.isnan(scores), 0, (scores - median) / spread)
@@ -82,7 +82,7 @@ def standard_scores(
 def _standard_scores(graph: GraphArrays, homophily: Array | None, names: tuple[str, ...]) -> list[Array]:
     profile = Profile(graph, homophily)
     scores = [DETECTORS[name].score(profile) for name in names]
-    return list(standardize(jnp.where(graph.is_node[None], jnp.stack(scores), jnp.nan)))
+    return list(jax.vmap(standardize)(jnp.where(graph.is_node[None], jnp.stack(scores), jnp.nan)))
 
 
 def evidence(scores: Mapping[str, Any]) -> list[NodeScores]:

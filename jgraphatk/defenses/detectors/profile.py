@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jgraphatk.defenses.detectors.codes import linear_codes
-from jgraphatk.defenses.similarity import TINY, map_values, quotient, rescaled, root
 from jgraphatk.graph import GraphArrays, GraphLike, for_scoring
 from jgraphatk.models.straight_through import straight_through
 from jgraphatk.sparse import EdgeList, Operator
+from jgraphatk.sparse.norms import TINY, map_values, quotient, rescaled, root
 
 _WIDE = 2**17  # Features with more columns lose their empty ones.
 

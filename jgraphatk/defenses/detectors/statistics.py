@@ -5,8 +5,8 @@ from jaxtyping import Array, Bool
 
 from jgraphatk.defenses.detectors.profile import NodeScores, Profile, detector
 from jgraphatk.defenses.ranks import quantiles
-from jgraphatk.defenses.similarity import quotient, root
 from jgraphatk.graph.homophily import node_homophily
+from jgraphatk.sparse.norms import quotient, root
 
 
 @detector
@@ -47,4 +47,4 @@ def reconstruction_error(nodes: Profile) -> NodeScores:
 
 
 def _median(values: NodeScores, judged: Bool[Array, "n"]) -> Array:
-    return quantiles(jnp.where(judged, values, jnp.nan)[None], 0.5)[0, 0]
+    return quantiles(jnp.where(judged, values, jnp.nan), 0.5)[0]

@@ -1,15 +1,15 @@
-"""Arithmetic on feature rows, with finite gradients at zero."""
+"""The lengths of a matrix's rows, and arithmetic with finite gradients at zero."""
 
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
-from jgraphatk.sparse import BlockMatrix, Operator
-from jgraphatk.sparse.blocks import leaves
+from jgraphatk.sparse.blocks import BlockMatrix, leaves
+from jgraphatk.sparse.operator import Operator
 
-TINY = 1e-24  # A smaller square counts as zero, or the gradient of its inverse root would overflow.
+TINY = 1e-18  # A smaller square counts as zero, or the gradient of a cosine would overflow.
 
 
 def quotient(numerator: Array | float, denominator: Array) -> Array:
@@ -40,10 +40,3 @@ def rescaled(matrix: Operator) -> Operator:
 def row_lengths(matrix: Operator) -> Float[Array, "n"]:
     """‖x‖ of each row."""
     return root(map_values(jnp.square, matrix).row_sums(), TINY)
-
-
-@jax.jit
-def is_binary(matrix: Operator) -> Bool[Array, ""]:
-    """Whether all entries are 0 or 1. Appended rows are not asked, as an attack's may be relaxed."""
-    values = next(leaves(matrix))[0].entries().values
-    return ((values == 0) | (values == 1)).all()
