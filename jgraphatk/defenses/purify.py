@@ -15,7 +15,7 @@ from jgraphatk.models.similarity import SMOOTHING
 from jgraphatk.models.straight_through import straight_through
 from jgraphatk.settings.defenses import DEFENSES, check_settings
 from jgraphatk.sparse import EdgeList, top_pairs
-from jgraphatk.sparse.norms import quotient, rescaled, row_lengths
+from jgraphatk.sparse.norms import flat_entries, quotient, rescaled, row_lengths
 from jgraphatk.sparse.row_dots import row_dots
 
 MAX_NODES = 250_000  # The exact search scores every pair.
@@ -38,8 +38,8 @@ class RewireByCosine(Purifier):
                 f"`defense` purify compares all pairs and takes at most {MAX_NODES:,} nodes, "
                 f"not {n:,}; use prune"
             )
-        features, (rows, columns, weights) = rescaled(graph.features), graph.adjacency.entries()
-        owners, _, values = features.entries()
+        features, (rows, columns, weights) = rescaled(graph.features), flat_entries(graph.adjacency)
+        owners, _, values = flat_entries(features)
         units = features.with_values(values * quotient(1, row_lengths(features))[owners])
         # With their ends in order, an edge's two entries round alike.
         cosines = row_dots(

@@ -6,21 +6,22 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from jgraphatk.graph import GraphArrays
+from jgraphatk.sparse.norms import flat_entries
 
 LAST = np.uint32(2**32 - 1)
 
 
 def kth_smallest(keys: UInt32[Array, "n"], rank: Int[Array, ""]) -> UInt32[Array, ""]:
-    """sort(keys)[rank], found a byte at a time from histograms."""
+    """sort(keys)[rank], found four bits at a time from histograms."""
 
-    def next_byte(state: tuple[Array, Array], shift: Array) -> tuple[tuple[Array, Array], None]:
+    def next_digit(state: tuple[Array, Array], shift: Array) -> tuple[tuple[Array, Array], None]:
         found, rank = state
-        # Keys that do not start with the bytes found so far fall outside the histogram.
-        counts = jnp.zeros(256, int).at[((keys ^ found) >> shift).clip(max=256)].add(1, mode="drop")
+        # Keys that do not start with the bits found so far fall outside the histogram.
+        counts = jnp.zeros(16, int).at[((keys ^ found) >> shift).clip(max=16)].add(1, mode="drop")
         is_below = counts.cumsum() <= rank
         return (found | is_below.sum(dtype=jnp.uint32) << shift, rank - counts @ is_below), None
 
-    return jax.lax.scan(next_byte, (jnp.uint32(0), rank), np.array([24, 16, 8, 0], np.uint32))[0][0]
+    return jax.lax.scan(next_digit, (jnp.uint32(0), rank), np.arange(28, -1, -4, dtype=np.uint32))[0][0]
 
 
 def quantiles(values: Float[Array, "n"], *shares: float) -> Float[Array, "shares"]:
@@ -29,7 +30,9 @@ def quantiles(values: Float[Array, "n"], *shares: float) -> Float[Array, "shares
     places = jnp.array(shares) * ((~jnp.isnan(values)).sum() - 1)
     ranks = jnp.concatenate([jnp.floor(places), jnp.ceil(places)]).astype(int)
     # Such floats are ordered as their bits are, and NaN comes last.
-    low, high = jax.vmap(kth_smallest, (None, 0))(values.view(jnp.uint32), ranks).view(jnp.float32).reshape(2, -1)
+    low, high = (
+        jax.vmap(kth_smallest, (None, 0))(values.view(jnp.uint32), ranks).view(jnp.float32).reshape(2, -1)
+    )
     return jnp.where(places < 0, 0, low + places % 1 * (high - low))
 
 
@@ -38,7 +41,7 @@ def edge_draws(key: PRNGKeyArray, graph: GraphArrays) -> UInt32[Array, "slots"]:
 
     A clean and an attacked graph therefore draw the same numbers for the edges that they share.
     """
-    rows, columns, _ = graph.adjacency.entries()
+    rows, columns, _ = flat_entries(graph.adjacency)
     # Not `bulk_key`, whose rounds XLA would fuse into the look-ups and repeat for each entry.
     draws = jax.random.bits(key, (graph.num_nodes, 2), jnp.uint32)
     return draws[jnp.minimum(rows, columns), 0] ^ draws[jnp.maximum(rows, columns), 1]
@@ -46,7 +49,7 @@ def edge_draws(key: PRNGKeyArray, graph: GraphArrays) -> UInt32[Array, "slots"]:
 
 def cutoff(graph: GraphArrays, keys: UInt32[Array, "slots"], rate: float) -> tuple[Array, Array]:
     """The lowest key among the edges that are left when the round(rate · e) lowest go, and that count."""
-    rows, columns, weights = graph.adjacency.entries()
+    rows, columns, weights = flat_entries(graph.adjacency)
     is_edge = (rows < columns) & (weights > 0)
     count = jnp.round(rate * is_edge.sum()).astype(int)
     return jnp.where(count > 0, kth_smallest(jnp.where(is_edge, keys, LAST), count), 0), count

@@ -9,6 +9,7 @@ from jgraphatk.defenses.purifier import Purifier, reweighted
 from jgraphatk.graph import GraphArrays
 from jgraphatk.models.straight_through import straight_through
 from jgraphatk.settings.defenses import DEFENSES, check_settings
+from jgraphatk.sparse.norms import flat_entries
 
 
 class CutOffSuspects(Purifier):
@@ -25,7 +26,7 @@ class CutOffSuspects(Purifier):
     def _cut_off(self, graph: GraphArrays, scores: Array) -> GraphArrays:
         # A score has no bound, so its stand-in needs a tail that still has a slope far from the threshold.
         kept = straight_through(scores <= self.threshold, jax.nn.soft_sign(self.threshold - scores) / 2)
-        rows, columns, _ = graph.adjacency.entries()
+        rows, columns, _ = flat_entries(graph.adjacency)
         return reweighted(graph, kept[rows] * kept[columns])
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jgraphatk.graph.arrays import GraphArrays, GraphLike, for_scoring
-from jgraphatk.sparse.norms import TINY, quotient, rescaled, root, row_lengths
+from jgraphatk.sparse.norms import TINY, flat_entries, quotient, rescaled, root, row_lengths
 from jgraphatk.sparse.product_dots import product_dots
 
 
@@ -24,7 +24,7 @@ def node_homophily(graph: GraphLike, nodes: Bool[np.ndarray, "n"] | None = None)
 @jax.jit
 @jax.default_matmul_precision("highest")
 def _cosines(graph: GraphArrays, nodes: Array) -> Array:
-    (rows, columns, weights), features = graph.adjacency.entries(), rescaled(graph.features)
+    (rows, columns, weights), features = flat_entries(graph.adjacency), rescaled(graph.features)
     shares = weights * jax.lax.rsqrt(jax.ops.segment_sum(weights, rows, len(nodes)).clip(min=1))[columns]
     dots = product_dots(graph.adjacency, shares, features, nodes)
     # The diagonal is stored with the weight 0, so its dot product is the node's own with its neighbours' sum.

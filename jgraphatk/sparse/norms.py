@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jgraphatk.sparse.blocks import BlockMatrix, leaves
-from jgraphatk.sparse.operator import Operator
+from jgraphatk.sparse.operator import Entries, Operator
 
 TINY = 1e-18  # A smaller square counts as zero, or the gradient of a cosine would overflow.
 
@@ -20,6 +20,11 @@ def quotient(numerator: Array | float, denominator: Array) -> Array:
 def root(squares: Array, least: float = 0) -> Array:
     """√squares, and 0 where they are at most `least`."""
     return jnp.where(squares > least, jnp.sqrt(jnp.where(squares > least, squares, 1)), 0)
+
+
+def flat_entries(matrix: Operator) -> Entries:
+    """`entries()`, joined once. On CPUs the joining is slow where XLA fuses it into each reader."""
+    return jax.lax.optimization_barrier(matrix.entries())
 
 
 def map_values(function: Callable[[Array], Array], matrix: Operator) -> Operator:

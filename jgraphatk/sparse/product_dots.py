@@ -12,6 +12,7 @@ from jgraphatk.sparse.blocks import DenseMatrix, leaves
 from jgraphatk.sparse.devices import tile_size
 from jgraphatk.sparse.kernels import gather
 from jgraphatk.sparse.matrix import SparseMatrix
+from jgraphatk.sparse.norms import flat_entries
 from jgraphatk.sparse.operator import Operator
 
 _PIECE = 16  # Rows are read in pieces of this many slots, which share the cost of being found.
@@ -40,8 +41,8 @@ def product_dots(
         start, stop = block.pattern.row_slots() if isinstance(block, SparseMatrix) else (lines, lines[1:])
         starts, stops = [*starts, first + start[:height]], [*stops, first + stop[:height]]
         first += len(block.entries().values)
-    (rows, sources, _), (_, columns, values) = pattern.entries(), matrix.entries()
-    is_needed = wanted[rows] & (pattern.with_values(jnp.ones_like(shares)).entries().values > 0)
+    (rows, sources, _), (_, columns, values) = flat_entries(pattern), flat_entries(matrix)
+    is_needed = wanted[rows] & (flat_entries(pattern.with_values(jnp.ones_like(shares))).values > 0)
     rows, order = jax.lax.sort_key_val(jnp.where(is_needed, rows, len(wanted)), jnp.arange(len(rows)))
     spans = (gather(jnp.concatenate(ends), gather(sources, order)) for ends in (starts, stops))
     return _dots(matrix.shape, _Terms(order, rows, *spans, columns), shares, values)

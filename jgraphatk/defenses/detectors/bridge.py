@@ -10,7 +10,7 @@ from jgraphatk.defenses.detectors.profile import NodeScores, Profile, detector
 from jgraphatk.sparse import Entries
 from jgraphatk.sparse.devices import tile_size
 from jgraphatk.sparse.kernels import fold_tiles, gather
-from jgraphatk.sparse.norms import quotient, root
+from jgraphatk.sparse.norms import flat_entries, quotient, root
 
 _HOPS = 2
 _TILE_EDGES = 2**11, 2**20
@@ -28,7 +28,7 @@ def bridge_motif(nodes: Profile) -> NodeScores:
     together. The mean over d(d − 1) pairs is (‖Σ_u m(u→t)‖² − Σ_u ‖m(u→t)‖²) / d(d − 1), so hubs cost no more
     per edge than other nodes. Messages and pairs count by their edges' weights.
     """
-    edges = nodes.graph.adjacency.entries()
+    edges = flat_entries(nodes.graph.adjacency)
     levels = [_unit(nodes.rare_codes - nodes.rare_codes.mean(0, keepdims=True))]
     for _ in range(_HOPS):
         levels.append(levels[0] + _received(edges, levels))

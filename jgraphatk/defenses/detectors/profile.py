@@ -11,7 +11,7 @@ from jgraphatk.defenses.detectors.codes import linear_codes
 from jgraphatk.graph import GraphArrays, GraphLike, for_scoring
 from jgraphatk.models.straight_through import straight_through
 from jgraphatk.sparse import EdgeList, Operator
-from jgraphatk.sparse.norms import TINY, map_values, quotient, rescaled, root
+from jgraphatk.sparse.norms import TINY, flat_entries, map_values, quotient, rescaled, root
 
 _WIDE = 2**17  # Features with more columns lose their empty ones.
 
@@ -34,7 +34,7 @@ class Profile:
 
     def __init__(self, graph: GraphArrays, homophily: NodeScores | None = None) -> None:
         self.graph, self.homophily, features = graph, homophily, rescaled(_narrowed(graph.features))
-        rows, _, weights = graph.adjacency.entries()
+        rows, _, weights = flat_entries(graph.adjacency)
         self.degrees = jax.ops.segment_sum(weights, rows, graph.num_nodes)
         held = map_values(lambda values: straight_through(values != 0, abs(values)), features)
         holders = jax.lax.stop_gradient(held).T @ jnp.ones((graph.num_nodes, 1))
@@ -50,7 +50,7 @@ class Profile:
 def _narrowed(matrix: Operator) -> Operator:
     if (width := matrix.shape[1]) <= _WIDE:
         return matrix
-    rows, columns, values = matrix.entries()
+    rows, columns, values = flat_entries(matrix)
     places = jnp.zeros(width, bool).at[columns].max(values != 0).cumsum() - 1
     return EdgeList(rows, places[columns].clip(min=0), values, (matrix.shape[0], min(width, len(rows))))
 
