@@ -15,8 +15,8 @@ from jgraphatk.sparse.matrix import SparseMatrix
 from jgraphatk.sparse.norms import flat_entries
 from jgraphatk.sparse.operator import Operator
 
-_PIECE = 16  # Rows are read in pieces of this many slots, which share the cost of being found.
-_TILE_PIECES, _TABLE_CELLS = (2**9, 2**17), (2**20, 2**26)
+_PIECE = 8  # Rows are read in pieces of this many slots, which share the cost of being found.
+_TILE_PIECES, _TABLE_CELLS = (2**10, 2**18), (2**20, 2**26)
 
 
 def product_dots(
