@@ -5,10 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
 from jgraphatk.compiled import free_programs
+from jgraphatk.errors import InputError
 from jgraphatk.settings.compiler import LOOP_OPTIONS
+from jgraphatk.settings.config import Config
 
 with jax.core.eval_context():
     _UNTRACED = get_opaque_trace_state()
@@ -17,6 +20,15 @@ with jax.core.eval_context():
 def is_traced() -> bool:
     """Whether a JAX transformation is active. Values can be read, and so checked, only when none is."""
     return get_opaque_trace_state() != _UNTRACED
+
+
+def check_given(config: type[Config], **settings: Any) -> None:
+    """Raises `InputError` for a value that the config's field of its name cannot take, unless traced."""
+    for name, value in settings.items():
+        if value is None:
+            raise InputError(f"`{name}` needs a value; leave it out for the default")
+        if not isinstance(value, jax.core.Tracer):
+            config.check_value(name, np.asarray(value).tolist())
 
 
 def jit_loop(function: Callable[..., Any], **jit_settings: Any) -> Callable[..., Any]:

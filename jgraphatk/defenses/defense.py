@@ -24,7 +24,7 @@ class Defense(struct.PyTreeNode):
       training: applied to the training graph: a `Purifier`, or a function (key, `Graph`) -> `Graph`.
       inference: likewise, applied to every graph on which the model is used.
       members: how many models are trained, each on its own draw of the purifiers. Their logits are averaged.
-      score_links: a `jax.tree_util.Partial` with which link predictors score pairs, in place of `score`.
+      score_links: a callable pytree with which link predictors score pairs, in place of `score`.
     """
 
     training: Any = None

@@ -2,11 +2,12 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jgraphatk.defenses.clean_part import is_binary, once
 from jgraphatk.defenses.defense import Defense
@@ -14,11 +15,12 @@ from jgraphatk.defenses.purifier import Purifier
 from jgraphatk.errors import SettingError
 from jgraphatk.graph import GraphArrays
 from jgraphatk.keys import bulk_key
-from jgraphatk.settings.defenses import DEFENSES, check_settings
-from jgraphatk.sparse import BlockMatrix, DenseMatrix, Entries, Operator
+from jgraphatk.settings.defenses import DEFENSES, DefenseConfig
+from jgraphatk.sparse import BlockMatrix, DenseMatrix, Entries, Operator, SparseMatrix
 from jgraphatk.sparse.blocks import leaves
 from jgraphatk.sparse.building import from_sorted
 from jgraphatk.sparse.norms import map_values, quotient, root, row_lengths
+from jgraphatk.tracing import check_given
 
 MAX_NOISY_ENTRIES = 100_000_000
 
@@ -62,51 +64,43 @@ def noise(*, defense_rate: float = DEFENSES["noise"].defaults["defense_rate"]) -
     Returns:
       A defence that acts at inference, and is differentiable in the features.
     """
-    check_settings(defense_rate=defense_rate)
-    return Defense(inference=PerturbFeatures(defense_rate))
+    check_given(DefenseConfig, defense_rate=defense_rate)
+    return Defense(inference=PerturbFeatures(float(defense_rate)))
 
 
 @functools.partial(jax.jit, static_argnames="rate")
-def _perturbed(
-    key: PRNGKeyArray, binary: Bool[Array, ""], rate: float, block: Operator, first: int
-) -> Operator:
+def _perturbed(key: PRNGKeyArray, binary: Array, rate: float, block: Operator, first: int) -> Operator:
     height, width = block.shape
     room = min(width, math.ceil(rate * width + _DEVIATIONS * (math.sqrt(rate * width) + 1)))
-    keys = jax.vmap(lambda row: jax.random.split(jax.random.fold_in(bulk_key(key), row)))(
-        first + jnp.arange(height)
-    )
-    # Drawing the gaps between the chosen columns takes time for those alone.
-    gaps = jnp.log(jax.vmap(lambda key: jax.random.uniform(key, (room,)))(keys[:, 0])) / math.log1p(-rate)
-    columns = ((1 + gaps.clip(max=width).astype(jnp.int32)).cumsum(1) - 1).clip(max=width)
+
+    def draws(sample: Callable[..., Array], key: PRNGKeyArray) -> Float[Array, "n room"]:
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(bulk_key(key), first + jnp.arange(height))
+        return jax.vmap(lambda key: sample(key, (room,), jnp.float32))(keys)
 
     def gaussian() -> Array:
-        scales = quotient(
-            row_lengths(block), root(map_values(lambda x: jnp.float32(x != 0), block).row_sums())
-        )
-        return scales[:, None] * jax.vmap(lambda key: jax.random.normal(key, (room,), jnp.float32))(
-            keys[:, 1]
-        )
+        counts = map_values(lambda values: jnp.float32(values != 0), block).row_sums()
+        return quotient(row_lengths(block), root(counts))[:, None] * draws(jax.random.normal, value_key)
 
-    changes = jax.lax.cond(binary, lambda: jnp.ones(columns.shape, jnp.float32), gaussian)
-    return _changed(block, columns, changes, slope=1 - 2 * jnp.float32(binary))
+    # Drawing the gaps between the chosen columns takes time for those alone.
+    place_key, value_key = jax.random.split(key)
+    gaps = jnp.log(draws(jax.random.uniform, place_key)) / math.log1p(-rate)
+    places = ((1 + gaps.clip(max=width).astype(jnp.int32)).cumsum(1) - 1).clip(max=width)
+    changes, slope = jax.lax.cond(binary, lambda: jnp.ones_like(gaps), gaussian), 1 - 2 * jnp.float32(binary)
+    if isinstance(block, SparseMatrix):
+        return _merged(block, places, changes, slope)
+    cells = jnp.arange(height)[:, None], places
+    old = block.entries().values.reshape(block.shape)
+    return DenseMatrix(old.at[cells].add(changes + (slope - 1) * old[cells], mode="drop"))
 
 
-def _changed(
-    block: Operator, places: Int[Array, "n k"], changes: Float[Array, "n k"], slope: Array
-) -> Operator:
+def _merged(block: SparseMatrix, places: Int[Array, "n room"], changes: Array, slope: Array) -> Operator:
     """slope × x + change at each row's ascending places. Those past the last column are void.
 
     The two lists of entries are merged without a sort. A place that both have is stored twice, the second
     time as a zero.
     """
-    (height, width), room = block.shape, places.shape[1]
-    if isinstance(block, DenseMatrix):
-        cells = jnp.arange(height)[:, None], places
-        return DenseMatrix(
-            block.array.at[cells].multiply(slope, mode="drop").at[cells].add(changes, mode="drop")
-        )
-    (rows, columns, values), used = block.entries(), block.pattern.used
-    places, changes, size = places.ravel(), changes.ravel(), places.size + len(rows)
+    (rows, columns, values), used, width = block.entries(), block.pattern.used, block.shape[1]
+    room, size, places, changes = places.shape[1], places.size + len(rows), places.ravel(), changes.ravel()
 
     def halve(step: Array, before: Array) -> Array:
         ahead = before + (1 << room.bit_length() - 1 - step)
@@ -116,12 +110,9 @@ def _changed(
     next_place = rows * room + before
     is_hit = used & (before < room) & (places[next_place] == columns)
     slots = jnp.where(used, next_place + used.cumsum() - 1, size)
-    source = (1 - jnp.zeros(size, jnp.int32).at[slots].set(1, mode="drop")).cumsum() - 1
-    new = Entries(
-        source // room, places[source].clip(max=width - 1), changes[source] * (places[source] < width)
-    )
-    old = Entries(rows, columns, jnp.where(is_hit, slope * values + changes[next_place], values))
+    source = jnp.ones(size, jnp.int32).at[slots].set(0, mode="drop").cumsum() - 1
+    new = source // room, places[source].clip(max=width - 1), changes[source] * (places[source] < width)
+    old = rows, columns, jnp.where(is_hit, slope * values + changes[next_place], values)
     rows, columns, values = (part.at[slots].set(own, mode="drop") for part, own in zip(new, old, strict=True))
-    return from_sorted(
-        Entries(rows, columns, values.at[jnp.where(is_hit, slots + 1, size)].set(0, mode="drop")), block.shape
-    )
+    values = values.at[jnp.where(is_hit, slots + 1, size)].set(0, mode="drop")
+    return from_sorted(Entries(rows, columns, values), block.shape)

@@ -10,11 +10,12 @@ from jgraphatk.defenses.defense import Defense
 from jgraphatk.defenses.purifier import Purifier, reweighted
 from jgraphatk.graph import GraphArrays
 from jgraphatk.models.similarity import passes
-from jgraphatk.settings.defenses import DEFENSES, check_settings
+from jgraphatk.settings.defenses import DEFENSES, DefenseConfig
 from jgraphatk.sparse import BlockMatrix, Operator
 from jgraphatk.sparse.blocks import leaves
 from jgraphatk.sparse.norms import quotient, rescaled, row_lengths
 from jgraphatk.sparse.row_dots import row_dots
+from jgraphatk.tracing import check_given
 
 _ROUNDING = 1e-6  # Binary rows often meet a threshold exactly, and rounding must not decide those edges.
 
@@ -63,7 +64,7 @@ def jaccard(*, similarity_threshold: float = DEFENSES["jaccard"].defaults["simil
     Returns:
       A defence that acts before training and at inference, with a straight-through gradient to the features.
     """
-    check_settings(similarity_threshold=similarity_threshold)
+    check_given(DefenseConfig, similarity_threshold=similarity_threshold)
     purifier = DropUnlike(similarity_threshold - _ROUNDING, by_jaccard=True)
     return Defense(training=purifier, inference=purifier)
 
@@ -83,6 +84,6 @@ def prune(*, similarity_threshold: float = DEFENSES["prune"].defaults["similarit
       >>> prune().inference(jax.random.key(0), path).adjacency.row_sums().tolist()
       [1.0, 1.0, 0.0]
     """
-    check_settings(similarity_threshold=similarity_threshold)
+    check_given(DefenseConfig, similarity_threshold=similarity_threshold)
     purifier = DropUnlike(similarity_threshold + _ROUNDING)
     return Defense(training=purifier, inference=purifier)

@@ -13,10 +13,11 @@ from jgraphatk.graph import GraphArrays
 from jgraphatk.graph.attaching import flip_edges
 from jgraphatk.models.similarity import SMOOTHING
 from jgraphatk.models.straight_through import straight_through
-from jgraphatk.settings.defenses import DEFENSES, check_settings
+from jgraphatk.settings.defenses import DEFENSES, DefenseConfig
 from jgraphatk.sparse import EdgeList, top_pairs
 from jgraphatk.sparse.norms import flat_entries, quotient, rescaled, row_lengths
 from jgraphatk.sparse.row_dots import row_dots
+from jgraphatk.tracing import check_given
 
 MAX_NODES = 250_000  # The exact search scores every pair.
 
@@ -66,5 +67,5 @@ def purify(*, defense_rate: float = DEFENSES["purify"].defaults["defense_rate"])
     Returns:
       A defence that acts before training. The deletions have a straight-through gradient to the features.
     """
-    check_settings(defense_rate=defense_rate)
-    return Defense(training=RewireByCosine(defense_rate))
+    check_given(DefenseConfig, defense_rate=defense_rate)
+    return Defense(training=RewireByCosine(float(defense_rate)))

@@ -7,7 +7,8 @@ from jgraphatk.defenses.defense import Defense
 from jgraphatk.defenses.purifier import Purifier, reweighted
 from jgraphatk.defenses.ranks import cutoff, edge_draws
 from jgraphatk.graph import GraphArrays
-from jgraphatk.settings.defenses import DEFENSES, check_settings
+from jgraphatk.settings.defenses import DEFENSES, DefenseConfig
+from jgraphatk.tracing import check_given
 
 _DEFAULTS = DEFENSES["rdlf"].defaults
 
@@ -35,5 +36,5 @@ def rdlf(
     Returns:
       A defence that acts before training and, with new draws, at inference.
     """
-    check_settings(defense_rate=defense_rate, ensemble_size=ensemble_size)
+    check_given(DefenseConfig, defense_rate=defense_rate, ensemble_size=ensemble_size)
     return Defense(DropRandomEdges(defense_rate), DropRandomEdges(defense_rate), members=ensemble_size)

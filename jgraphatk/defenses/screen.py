@@ -8,8 +8,9 @@ from jgraphatk.defenses.detectors import suspicion
 from jgraphatk.defenses.purifier import Purifier, reweighted
 from jgraphatk.graph import GraphArrays
 from jgraphatk.models.straight_through import straight_through
-from jgraphatk.settings.defenses import DEFENSES, check_settings
+from jgraphatk.settings.defenses import DEFENSES, DefenseConfig
 from jgraphatk.sparse.norms import flat_entries
+from jgraphatk.tracing import check_given
 
 
 class CutOffSuspects(Purifier):
@@ -39,5 +40,5 @@ def screen(*, screen_threshold: float = DEFENSES["screen"].defaults["screen_thre
     Returns:
       A defence that acts before training and at inference, with a straight-through gradient to the scores.
     """
-    check_settings(screen_threshold=screen_threshold)
+    check_given(DefenseConfig, screen_threshold=screen_threshold)
     return Defense(training=CutOffSuspects(screen_threshold), inference=CutOffSuspects(screen_threshold))

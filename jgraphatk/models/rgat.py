@@ -49,6 +49,7 @@ class Rgat(Network, ComparesFeatures):
     @nn.compact
     def __call__(self, graph: GraphLike, train: bool = False) -> Float[Array, "n outputs"]:
         arrays = to_arrays(graph)
+        arrays.require_features("the model rgat")
         hidden: NodeInputs = arrays.features
         for index in range(self.layers - 1):
             mixed = RgatLayer(self.hidden, name=f"layer_{index}")(hidden, arrays, train)

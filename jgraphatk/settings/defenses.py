@@ -2,7 +2,6 @@
 
 import dataclasses
 
-from jgraphatk.errors import SettingError
 from jgraphatk.settings.config import Config, method_setting, setting
 from jgraphatk.settings.methods import Method
 
@@ -70,10 +69,3 @@ class LinkDefenseConfig(DefenseConfig):
     neighbor_groups: int | None = setting(
         None, "groups of nodes that are left out in turn", "defense", low=2, high=1024
     )
-
-
-def check_settings(**settings: float) -> None:
-    """Raises `InputError` unless the settings given to a defence's function are in their ranges."""
-    for name, value in settings.items():
-        if LinkDefenseConfig.check_value(name, value) is None:
-            raise SettingError(f"`{name}` must be a number, not None")

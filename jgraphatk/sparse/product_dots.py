@@ -1,7 +1,7 @@
 """Dot products with the rows of a product of two sparse matrices, which is too large to hold."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -49,12 +49,10 @@ def product_dots(
 
 
 def _as_array(block: Operator) -> Array:
+    if isinstance(block, DenseMatrix):
+        return block.array
     rows, columns, values = block.entries()
-    return (
-        block.array
-        if isinstance(block, DenseMatrix)
-        else jnp.zeros(block.shape).at[rows, columns].add(values)
-    )
+    return jnp.zeros(block.shape, values.dtype).at[rows, columns].add(values)
 
 
 class _Terms(NamedTuple):
@@ -118,12 +116,12 @@ def _sweep(
 
 def _entry_dots(shape: tuple[int, int], terms: _Terms, shares: Array, values: Array) -> Array:
     def read(dots: Array, entries: Array, slots: Array, product: Array) -> Array:
-        return dots.at[entries].add((gather(values, slots) * product) @ jnp.ones(_PIECE))
+        return dots.at[entries].add((gather(values, slots) * product) @ jnp.ones(_PIECE, dots.dtype))
 
     return _sweep(shape, terms, shares, values, read, jnp.zeros_like(shares))
 
 
-def _backward(shape: tuple[int, int], inputs: tuple[_Terms, Array, Array], grad: Array) -> tuple[None, ...]:
+def _backward(shape: tuple[int, int], inputs: tuple[Any, ...], grad: Array) -> tuple[None, Array, Array]:
     terms, shares, values = jax.tree.map(jnp.asarray, inputs)
 
     def spread(inner: Array, outer: Array, total: Array) -> Array:

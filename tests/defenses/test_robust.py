@@ -16,7 +16,7 @@ GROUPS = 4
 def untrained(encoder, graph):
     model = gae(encoder)
     init = jax.jit(functools.partial(model.init, method="encode"))
-    return LinkPredictor(model, init(jax.random.key(0), to_arrays(graph, padded=True)))
+    return LinkPredictor(model, init(jax.random.key(0), to_arrays(graph)))
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,7 @@ def test_scores_match_a_dense_gcn(small_graph, pairs):
         embeddings = normal @ (normal @ (small_graph.features @ first)).clip(0) @ second
         return embeddings[pairs].prod(1).sum(1)
 
-    (scores,) = robust(neighbor_groups=GROUPS).score_links([model], small_graph, pairs)
+    scores = robust(neighbor_groups=GROUPS).score_links(model, to_arrays(small_graph), pairs)
     np.testing.assert_allclose(scores, np.min(list(map(logits, range(GROUPS))), 0), atol=1e-4)
 
 
@@ -45,7 +45,21 @@ def test_no_single_node_lifts_a_score_however_strong(encoder, small_graph, pairs
     ceiling, undefended = model.score(small_graph, pairs), []
     for strength in (-1, 1):
         bridge = Injection(np.full((1, 96), 100.0 * strength), np.stack([pairs[0], [200, 200]], 1))
-        attacked = inject(small_graph, bridge)
-        assert (defense.score_links([model], attacked, pairs)[0] <= ceiling + 1e-4).all()
+        attacked = inject(to_arrays(small_graph), bridge)
+        assert (defense.score_links(model, attacked, pairs) <= ceiling + 1e-4).all()
         undefended.append(model.score(attacked, pairs)[0])
     assert max(undefended) > ceiling[0] + 100
+
+
+def test_the_lowest_score_has_a_gradient_to_two_bridges(small_graph, pairs):
+    model, defense = untrained(gcn_encoder, small_graph), robust(neighbor_groups=GROUPS)
+    edges = np.stack([np.tile(pairs[0], 2), [200, 200, 201, 201]], 1)
+
+    @jax.jit
+    @jax.value_and_grad
+    def score(rows, defense):
+        return defense.score_links(model, inject(small_graph, Injection(rows, edges)), pairs[:1])[0]
+
+    rows = np.ones((2, 96), np.float32)
+    before, slope = jax.device_get(score(rows, defense))
+    assert score(rows + 0.01 * slope, defense)[0] - before == pytest.approx(0.01 * (slope**2).sum(), rel=0.1)

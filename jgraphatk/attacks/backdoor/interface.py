@@ -22,7 +22,7 @@ from jgraphatk.errors import DivergedError, InputError
 from jgraphatk.graph import Budget, Graph, GraphArrays, GraphLike, Injection, LinkSplit, share_of
 from jgraphatk.graph.pairs import NO_PAIRS
 from jgraphatk.settings import LINK_SCHEDULE, BackdoorConfig, Schedule
-from jgraphatk.tracing import is_traced
+from jgraphatk.tracing import check_given, is_traced
 from jgraphatk.training import LinkPredictor
 
 Trigger = Callable[[PRNGKeyArray, Any, Any], Injection]
@@ -141,11 +141,9 @@ def usual_batch(num_edges: int, poisoned_pairs: int) -> int:
 
 def check_settings(**settings: Any) -> None:
     """Raises `InputError` for a value that the `BackdoorConfig` field of its name cannot take."""
-    for name, value in settings.items():
-        if value is None and name != "trigger_features":
-            raise InputError(f"`{name}` needs a value; leave it out for the default")
-        if not isinstance(value, jax.core.Tracer):
-            BackdoorConfig.check_value(name, np.asarray(value).tolist())
+    if settings.get("trigger_features", 0) is None:
+        del settings["trigger_features"]
+    check_given(BackdoorConfig, **settings)
 
 
 def make_attacker(
