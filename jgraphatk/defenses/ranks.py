@@ -21,13 +21,14 @@ def kth_smallest(keys: UInt32[Array, "n"], rank: Int[Array, ""]) -> UInt32[Array
         is_below = counts.cumsum() <= rank
         return (found | is_below.sum(dtype=jnp.uint32) << shift, rank - counts @ is_below), None
 
-    return jax.lax.scan(next_digit, (jnp.uint32(0), rank), np.arange(28, -1, -4, dtype=np.uint32))[0][0]
+    shifts = jnp.arange(28, -1, -4).astype(jnp.uint32)
+    return jax.lax.scan(next_digit, (jnp.zeros((), jnp.uint32), rank), shifts)[0][0]
 
 
 def quantiles(values: Float[Array, "n"], *shares: float) -> Float[Array, "shares"]:
     """NumPy's `nanquantile`, with no gradient. No value may be negative, and all NaN gives 0."""
     values = jax.lax.stop_gradient(abs(values)).astype(jnp.float32)
-    places = jnp.array(shares) * ((~jnp.isnan(values)).sum() - 1)
+    places = jnp.array(shares, jnp.float32) * ((~jnp.isnan(values)).sum() - 1)
     ranks = jnp.concatenate([jnp.floor(places), jnp.ceil(places)]).astype(int)
     # Such floats are ordered as their bits are, and NaN comes last.
     low, high = (

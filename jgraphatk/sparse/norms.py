@@ -17,7 +17,7 @@ def quotient(numerator: Array | float, denominator: Array) -> Array:
     return jnp.where(denominator == 0, 0, numerator / jnp.where(denominator == 0, 1, denominator))
 
 
-def root(squares: Array, least: float = 0) -> Array:
+def root(squares: Array, least: Array | float = 0) -> Array:
     """√squares, and 0 where they are at most `least`."""
     return jnp.where(squares > least, jnp.sqrt(jnp.where(squares > least, squares, 1)), 0)
 

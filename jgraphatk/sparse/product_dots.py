@@ -34,18 +34,18 @@ def product_dots(
     if isinstance(blocks[0], DenseMatrix):
         dense = jnp.concatenate([*map(_as_array, blocks)])
         return pattern.pair_scores(pattern.with_values(shares) @ dense, dense)
-    starts, stops, first = [], [], 0
+    spans, first = [], 0
     for block in blocks:
         height, width = block.shape
         lines = np.arange(height + 1) * width
         start, stop = block.pattern.row_slots() if isinstance(block, SparseMatrix) else (lines, lines[1:])
-        starts, stops = [*starts, first + start[:height]], [*stops, first + stop[:height]]
+        spans.append(first + jnp.stack([start[:height], stop[:height]], 1))
         first += len(block.entries().values)
     (rows, sources, _), (_, columns, values) = flat_entries(pattern), flat_entries(matrix)
     is_needed = wanted[rows] & (flat_entries(pattern.with_values(jnp.ones_like(shares))).values > 0)
     rows, order = jax.lax.sort_key_val(jnp.where(is_needed, rows, len(wanted)), jnp.arange(len(rows)))
-    spans = (gather(jnp.concatenate(ends), gather(sources, order)) for ends in (starts, stops))
-    return _dots(matrix.shape, _Terms(order, rows, *spans, columns), shares, values)
+    starts, stops = gather(jnp.concatenate(spans), gather(sources, order)).T
+    return _dots(matrix.shape, _Terms(order, rows, starts, stops, columns), shares, values)
 
 
 def _as_array(block: Operator) -> Array:
@@ -83,6 +83,7 @@ def _sweep(
     counts = (-((terms.starts - terms.stops) // _PIECE)).clip(min=1)
     before = jnp.cumulative_sum(counts, include_initial=True)
     bounds = jnp.searchsorted(terms.rows, np.arange(0, shape[0] + height, height).clip(max=shape[0]))
+    bounds = bounds.astype(int)
 
     def add(table: Array, entries: Array, slots: Array, cells: Array) -> Array:
         terms = gather(shares, entries)[:, None] * gather(values, slots)
@@ -109,7 +110,11 @@ def _sweep(
             return jax.lax.while_loop(lambda state: state[0] < end, step, start)[2]
 
         table = fold(add, jnp.zeros(height * shape[1], values.dtype))
-        return fold(lambda *args: read(*args[:3], table.at[args[3]].get(mode="fill", fill_value=0)), total)
+
+        def look_up(total: Array, entries: Array, slots: Array, cells: Array) -> Array:
+            return read(total, entries, slots, table.at[cells].get(mode="fill", fill_value=0))
+
+        return fold(look_up, total)
 
     return jax.lax.fori_loop(0, len(bounds) - 1, add_rows, total)
 

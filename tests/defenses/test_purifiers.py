@@ -280,3 +280,10 @@ def test_rdlf_drops_nearly_the_same_edges_from_an_attacked_graph(small_graph):
     purifier = rdlf(defense_rate=0.25).training
     clean, attacked = (dense(purifier(KEY, g).adjacency) for g in (small_graph, with_bridges(small_graph)))
     assert (clean != attacked[:200, :200]).sum() <= 2 * 3
+
+
+@pytest.mark.parametrize("name", ["noise", "rdlf", "screen"])
+def test_wide_numbers_change_nothing(name, small_graph):
+    expected = matrices(purifier_of(name)(KEY, small_graph))
+    with jax.enable_x64(True):
+        np.testing.assert_array_equal(matrices(purifier_of(name)(KEY, small_graph)), expected)

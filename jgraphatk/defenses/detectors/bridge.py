@@ -54,4 +54,4 @@ def _messages(levels: Sequence[Vectors], senders: Array, receivers: Array, weigh
 
 def _unit(vectors: Vectors) -> Vectors:
     # On CPUs a product with ones is three times faster than a sum.
-    return vectors * quotient(1, root(vectors**2 @ jnp.ones(vectors.shape[1]), _ROUNDING**2))[:, None]
+    return vectors * quotient(1, root(vectors**2 @ jnp.ones_like(vectors[0]), _ROUNDING**2))[:, None]

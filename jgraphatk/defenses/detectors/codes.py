@@ -23,7 +23,7 @@ def linear_codes(matrix: Operator, left: Float[Array, "n"], right: Float[Array, 
     forward, backward = jax.lax.stop_gradient((scaled, scaled.T))
     # The start is fixed and indexed by feature, so the result does not depend on the nodes' order.
     shape = len(right), np.clip(len(right) // 2, 1, _CODE_WIDTH)
-    start = np.random.default_rng(0).standard_normal(shape, np.float32)
+    start = np.random.default_rng(0).standard_normal(shape, np.float32).astype(right.dtype)
     return scaled @ jax.lax.fori_loop(
         0, _ITERATIONS, lambda _, basis: _orthonormal((backward @ (forward @ basis)).T).T, start
     )

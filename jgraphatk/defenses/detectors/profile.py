@@ -37,7 +37,7 @@ class Profile:
         rows, _, weights = flat_entries(graph.adjacency)
         self.degrees = jax.ops.segment_sum(weights, rows, graph.num_nodes)
         held = map_values(lambda values: straight_through(values != 0, abs(values)), features)
-        holders = jax.lax.stop_gradient(held).T @ jnp.ones((graph.num_nodes, 1))
+        holders = jax.lax.stop_gradient(held).T @ jnp.ones((graph.num_nodes, 1), weights.dtype)
         scales = jnp.hstack([jnp.ones_like(holders), jnp.log1p(graph.num_nodes / holders.clip(min=1))])
         self.counts, self.rarities = (held @ scales).T
         lengths = root(map_values(jnp.square, features) @ scales**2, TINY)
