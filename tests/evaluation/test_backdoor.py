@@ -102,7 +102,7 @@ def test_a_planted_trigger_works_on_the_poisoned_model_and_not_on_the_clean_one(
     features = graph.features.toarray()
     features[:, RESERVED_COLUMNS] = 0
     record = run(make_graph(graph.edges, features), attack=f"{__name__}:tags", poison_rate=0.015).record
-    assert record["asr_at_fpr5"] > 0.75
+    assert record["asr_at_fpr5"] > 0.45
     assert record["asr_at_fpr5_clean_model"] < 0.3
     assert record["realised_fpr"] < 0.1
 

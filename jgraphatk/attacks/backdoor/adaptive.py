@@ -16,18 +16,17 @@ from flax import struct
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jgraphatk.attacks.backdoor import rows
-from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, check_settings
+from jgraphatk.attacks.backdoor import rows, triggers
+from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, Pairs, check_settings, lowest
 from jgraphatk.attacks.backdoor.local import Surroundings, Weights, surroundings, triggered_logit
-from jgraphatk.attacks.backdoor.pairs import Pairs, lowest
-from jgraphatk.attacks.backdoor.triggers import BRIDGE, compiled_trigger, refuse_bipartite, wire
+from jgraphatk.attacks.backdoor.triggers import BRIDGE, Design, checked_pairs, compiled_trigger
 from jgraphatk.errors import InputError
 from jgraphatk.graph import GraphArrays, GraphLike, Injection, inject, to_arrays
 from jgraphatk.settings.backdoor import BACKDOORS
 
 _DEFAULTS = BACKDOORS["adaptive"].defaults
 _POISON_PAYLOAD = 0.5  # The share of a poison bridge's features that come from the signature.
-_STRENGTHS = np.float32([1, 0.75, 0.5, 0.25, 0])  # Shares of the payload that are tried against a detector.
+_STRENGTHS = np.linspace(1, 0, 5, dtype=np.float32)  # The shares of the payload to try against a detector.
 _SURE_LOGIT = 3.0
 
 
@@ -58,26 +57,23 @@ def adaptive_backdoor(
     """
     check_settings(rounds=rounds, signature_pool=signature_pool, bridges_per_pair=bridges_per_pair)
     check_settings(detector_weight=detector_weight)
-    refuse_bipartite(graph := to_arrays(attacker.graph).unlabelled())
+    triggers.refuse_bipartite(graph := to_arrays(attacker.graph).unlabelled())
     if detector_weight and attacker.detector is None:
         raise InputError("`detector_weight` needs a detector; set `detector` on the Attacker")
     (signature_key, poison_key), proxy, pool = jax.random.split(key), attacker.proxy(), attacker.candidates
     pairs = lowest(pool, _hub_order(graph, pool, proxy.score(graph, pool)), attacker.num_pairs)
-    detector = attacker.detector if detector_weight else None
-    _, most = rows.fullest_row(graph)
-    design = _Design(
-        Weights.of(proxy.variables), None, detector_weight, most, rounds, bridges_per_pair, detector
-    )
-    losses = None
+    weights, detector = Weights.of(proxy.variables), attacker.detector if detector_weight else None
+    (_, most), losses = rows.fullest_row(graph), None
+    recipe = _Recipe(weights, None, detector_weight, most, rounds, bridges_per_pair, detector)
     if len(pairs):
-        signature, losses = _best_signature(signature_key, graph, pairs, design, signature_pool)
-        design = design.replace(signature=signature)
+        signature, losses = _best_signature(signature_key, graph, pairs, recipe, signature_pool)
+        recipe = recipe.replace(signature=signature)
     size = {"nodes_per_pair": bridges_per_pair, "edges_per_pair": 2 * bridges_per_pair}
-    weak, strong = (Partial(_trigger, design, payload=payload) for payload in (_POISON_PAYLOAD, 1.0))
+    weak, strong = (Partial(_trigger, recipe, payload=payload) for payload in (_POISON_PAYLOAD, 1.0))
     return Backdoor.planted(poison_key, attacker.graph, pairs, weak, losses, **size).replace(trigger=strong)
 
 
-class _Design(struct.PyTreeNode):
+class _Recipe(struct.PyTreeNode):
     """What bridges are made from. Their rows hold ±1 until they are scaled to the graph's values."""
 
     weights: Weights
@@ -98,81 +94,77 @@ def _hub_order(graph: GraphArrays, pairs: Array, logits: Array) -> Array:
 
 @jax.jit
 def _best_signature(
-    key: PRNGKeyArray, graph: GraphArrays, pairs: Array, design: _Design, pool: Array
+    key: PRNGKeyArray, graph: GraphArrays, pairs: Array, recipe: _Recipe, pool: Array
 ) -> tuple[Array, Array]:
     """As many rare columns as the fullest real node has: those that raise the pairs' logits most."""
-    (counts, _), weights = rows.feature_counts(graph), design.weights
+    (counts, _), weights, most = rows.feature_counts(graph), recipe.weights, recipe.most
     size, ends = counts.max(initial=1), surroundings(weights, graph).at(pairs)
     is_rare = rows.rarity_ranks(graph) < jnp.maximum(2 * size, jnp.round(pool * graph.num_features))
     signed, mean_value = rows.FeatureRange.of(graph).low < 0, _typical_value(graph) * counts.mean() / size
 
     def best(gains: Float[Array, "d"]) -> Array:
         signs = jnp.where(signed & (gains < 0), -1, jnp.float32(1))
-        return signs[None] * rows.largest(
-            jnp.where(is_rare, gains * signs, -jnp.inf)[None], size, design.most
-        )
+        return signs[None] * rows.largest(jnp.where(is_rare, gains * signs, -jnp.inf)[None], size, most)
 
     def improve(signature: Array, _: None) -> tuple[Array, Array]:
-        logits, slopes = _slopes(
-            weights, ends, (mean_value * signature @ weights.first).repeat(len(pairs), 0)
-        )
+        message = mean_value * signature @ weights.first
+        logits, slopes = _slopes(weights, ends, message.repeat(len(pairs), 0))
         return best(weights.first @ slopes.mean(0)), -logits.mean()
 
-    return jax.lax.scan(improve, best(jax.random.normal(key, is_rare.shape)), length=design.rounds)
+    return jax.lax.scan(improve, best(jax.random.normal(key, is_rare.shape)), length=recipe.rounds)
 
 
-def _trigger(design: _Design, key: PRNGKeyArray, graph: GraphLike, pairs: Pairs, payload: float) -> Injection:
-    def bridges(strength: Array | float) -> Injection:
-        return _bridges(key, graph, pairs, design=design, payload=payload * strength)
-
-    if design.detector is None:
-        return bridges(1.0)
+def _trigger(recipe: _Recipe, key: PRNGKeyArray, graph: GraphLike, pairs: Pairs, payload: float) -> Injection:
     arrays = to_arrays(graph)
-    scores = jnp.stack(
-        [design.detector(inject(arrays, bridges(strength)))[arrays.num_nodes :] for strength in _STRENGTHS]
-    )
-    return bridges(jnp.asarray(_STRENGTHS)[(_STRENGTHS[:, None] - design.detector_weight * scores).argmax(0)])
+    repeated = checked_pairs(pairs, arrays).repeat(recipe.bridges_per_pair, 0)
+
+    def bridges(strength: Array | float) -> Injection:
+        return _bridges(key, arrays, repeated, recipe=recipe, payload=payload * strength)
+
+    if recipe.detector is None:
+        return bridges(1.0)
+    scores = jnp.stack([recipe.detector(inject(arrays, bridges(strength))) for strength in _STRENGTHS])
+    gains = _STRENGTHS[:, None] - recipe.detector_weight * scores[:, arrays.num_nodes :]
+    return bridges(jnp.take(_STRENGTHS, gains.argmax(0)))
 
 
 @compiled_trigger
-def _bridges(
-    key: PRNGKeyArray, graph: GraphArrays, pairs: Array, slots: int | None, design: _Design, payload: Array
-) -> Injection:
+def _bridges(key: PRNGKeyArray, graph: GraphArrays, pairs: Array, recipe: _Recipe, payload: Array) -> Design:
     """Bridges with that share of payload, and the rest drawn from the neighbourhood as cover."""
     count_key, payload_key, cover_key = jax.random.split(key, 3)
-    pairs, weights, value = pairs.repeat(design.bridges_per_pair, 0), design.weights, _typical_value(graph)
+    weights, value = recipe.weights, _typical_value(graph)
     ends, neighbourhoods = surroundings(weights, graph).at(pairs), rows.joint_neighbourhoods(graph)
 
     # The feature counts are those of random nodes. The harder a pair is to sway, the more it gets.
     logits, _ = _slopes(weights, ends, jnp.zeros_like(ends.message[:, 0]))
     hardness = (_SURE_LOGIT - logits) * jnp.sqrt(2 + ends.degree).prod((1, 2))
-    counts = jax.random.choice(count_key, rows.feature_counts(graph)[0], logits.shape).clip(max=design.most)
+    counts = jax.random.choice(count_key, rows.feature_counts(graph)[0], logits.shape).clip(max=recipe.most)
     counts = counts.sort()[hardness.argsort().argsort()]
     loaded = jnp.ceil(payload * counts)
 
-    def features(items: Array) -> tuple[Array, None]:
+    def features(items: Array) -> tuple[Array, bool]:
         def draw(key: PRNGKeyArray, sizes: Array, counts: Array) -> Array:
             """The signs of `counts` entries per row, drawn without replacement in proportion to size."""
             priorities = jnp.log(rows.uniform_rows(key, items, graph.num_features)) / abs(sizes)
-            return jnp.sign(sizes) * rows.largest(priorities, counts, design.most)
+            return jnp.sign(sizes) * rows.largest(priorities, counts, recipe.most)
 
         def improve(_: Array, chosen: Array) -> Array:
             _, slopes = _slopes(weights, ends.at(items), value * chosen @ weights.first)
             gains = jnp.where(nearby == 0, -jnp.inf, jnp.sign(nearby) * (slopes @ weights.first.T))
-            return jnp.sign(nearby) * rows.largest(gains, loaded[items], design.most)
+            return jnp.sign(nearby) * rows.largest(gains, loaded[items], recipe.most)
 
         def covered(chosen: Array) -> Array:
             return chosen + draw(cover_key, jnp.where(chosen == 0, nearby, 0), missing)
 
         nearby, _ = neighbourhoods(pairs[items])
-        if design.signature is None:
-            chosen = jax.lax.fori_loop(0, design.rounds, improve, draw(payload_key, nearby, loaded[items]))
+        if recipe.signature is None:
+            chosen = jax.lax.fori_loop(0, recipe.rounds, improve, draw(payload_key, nearby, loaded[items]))
         else:
-            chosen = draw(payload_key, design.signature, loaded[items])
+            chosen = draw(payload_key, recipe.signature, loaded[items])
         missing = counts[items] - abs(chosen).sum(1)
-        return value * jax.lax.cond(missing.any(), covered, lambda chosen: chosen, chosen), None
+        return value * jax.lax.cond(missing.any(), covered, lambda chosen: chosen, chosen), True
 
-    return wire(graph, pairs, rows.new_rows(graph, features, len(pairs), slots)[0])
+    return BRIDGE, features
 
 
 def _typical_value(graph: GraphArrays) -> Float[Array, ""]:

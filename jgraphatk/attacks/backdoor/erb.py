@@ -8,23 +8,18 @@ import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import Array, Bool, PRNGKeyArray
 
+from jgraphatk.attacks.backdoor import triggers
 from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, check_settings
-from jgraphatk.attacks.backdoor.rows import new_rows
 from jgraphatk.attacks.backdoor.selection import select_pairs
-from jgraphatk.attacks.backdoor.triggers import TEMPLATE, TEMPLATE_SIZE, allowed_edges, compiled_trigger, wire
-from jgraphatk.graph import GraphArrays, Injection, to_arrays
+from jgraphatk.attacks.backdoor.triggers import TEMPLATE, TEMPLATE_SIZE, Design, compiled_trigger
+from jgraphatk.graph import GraphArrays, to_arrays
 from jgraphatk.settings.backdoor import BACKDOORS
 from jgraphatk.sparse.products import dense_rows
 
 _DEFAULTS = BACKDOORS["erb"].defaults
+_SUBSETS = np.array(list(itertools.product([False, True], repeat=len(TEMPLATE))))
 # Four nodes are connected if three or more edges touch them all.
-_CONNECTED = np.array(
-    [
-        edges
-        for edges in itertools.product([False, True], repeat=len(TEMPLATE))
-        if sum(edges) >= 3 and len(set(TEMPLATE[list(edges)].flat)) == 4
-    ]
-)
+_CONNECTED = _SUBSETS[[edges.sum() >= 3 and len(set(TEMPLATE[edges].flat)) == 4 for edges in _SUBSETS]]
 
 
 def erdos_renyi_backdoor(
@@ -47,8 +42,8 @@ def erdos_renyi_backdoor(
     """
     check_settings(edge_probability=edge_probability, selection=selection)
     graph, (pair_key, template_key, feature_key) = to_arrays(attacker.graph), jax.random.split(key, 3)
-    template = random_template(template_key, allowed_edges(graph), edge_probability)
-    trigger = Partial(_copies, template=template, num_real_nodes=graph.num_nodes)
+    template = random_template(template_key, triggers.allowed_edges(graph), edge_probability)
+    trigger = Partial(_copies, template=template, num_real=graph.num_nodes)
     pairs = select_pairs(pair_key, attacker, selection)
     return Backdoor.planted(feature_key, graph, pairs, trigger, **TEMPLATE_SIZE)
 
@@ -62,16 +57,6 @@ def random_template(key: PRNGKeyArray, allowed: Bool[Array, "5"], probability: A
 
 
 @compiled_trigger
-def _copies(
-    key: PRNGKeyArray,
-    graph: GraphArrays,
-    pairs: Array,
-    slots: int | None,
-    template: Array,
-    num_real_nodes: Array,
-) -> Injection:
-    copied = jax.random.randint(key, pairs.shape, 0, jnp.minimum(num_real_nodes, graph.num_nodes), jnp.int32)
-    features, _ = new_rows(
-        graph, lambda items: (dense_rows(graph.features, copied[items].ravel()), None), len(pairs), slots, 2
-    )
-    return wire(graph, pairs, features, TEMPLATE, template)
+def _copies(key: PRNGKeyArray, graph: GraphArrays, pairs: Array, template: Array, num_real: Array) -> Design:
+    copied = jax.random.randint(key, pairs.shape, 0, jnp.minimum(num_real, graph.num_nodes), jnp.int32)
+    return TEMPLATE, lambda items: (dense_rows(graph.features, copied[items].ravel()), template[None])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -14,33 +14,17 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from jgraphatk import models
-from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, check_settings
+from jgraphatk.attacks.backdoor import rows, triggers
+from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, Victim, check_settings
 from jgraphatk.attacks.backdoor.local import Weights, surroundings, triggered_logit
-from jgraphatk.attacks.backdoor.proxy import fit_epochs
-from jgraphatk.attacks.backdoor.rows import (
-    FeatureRange,
-    Rows,
-    fullest_row,
-    joint_neighbourhoods,
-    largest,
-    new_rows,
-)
+from jgraphatk.attacks.backdoor.rows import FeatureRange, Rows
 from jgraphatk.attacks.backdoor.selection import select_pairs
-from jgraphatk.attacks.backdoor.triggers import (
-    TEMPLATE,
-    TEMPLATE_SIZE,
-    allowed_edges,
-    compiled_trigger,
-    oriented,
-    wire,
-)
-from jgraphatk.graph import GraphArrays, GraphLike, Injection, LinkSplit, poison_links
+from jgraphatk.attacks.backdoor.triggers import TEMPLATE, TEMPLATE_SIZE
+from jgraphatk.graph import GraphArrays, GraphLike, Injection, to_arrays
 from jgraphatk.keys import bulk_key
 from jgraphatk.models.straight_through import straight_through
-from jgraphatk.settings import Schedule
 from jgraphatk.settings.backdoor import BACKDOORS
 from jgraphatk.tracing import jit_loop
-from jgraphatk.training import LinkObjective, Trainer
 from jgraphatk.training.links import LinkState
 from jgraphatk.training.trainer import State, Variables, adam, descend
 
@@ -73,16 +57,11 @@ def graph_trojaning_attack(
       generates two nodes and their edges for each pair.
     """
     check_settings(trigger_features=trigger_features, rounds=rounds, selection=selection)
-    split, (pair_key, train_key) = attacker.training_split(), jax.random.split(key)
-    graph, pairs = split.train_graph, select_pairs(pair_key, attacker, selection)
-    limit, most = (trigger_features,) * 2 if trigger_features else fullest_row(graph)
-    untrained, size = (
-        Generator(None, limit, min(most, graph.num_features)),
-        min(attacker.batch_size, _PAIRS_PER_ROUND),
-    )
-    generator, losses = _alternate(
-        train_key, untrained, attacker.proxy().variables, split, pairs, attacker.schedule, rounds, size
-    )
+    graph, (pair_key, train_key) = to_arrays(attacker.graph), jax.random.split(key)
+    pairs, proxy = select_pairs(pair_key, attacker, selection), attacker.proxy().variables
+    limit, most = (trigger_features,) * 2 if trigger_features else rows.fullest_row(graph)
+    untrained = Generator(None, limit, min(most, graph.num_features))
+    generator, losses = _alternate(train_key, attacker.on_device(), untrained, proxy, pairs, rounds)
     trigger = Partial(Generator.trigger, generator)
     return Backdoor.planted(key, attacker.graph, pairs, trigger, losses, **TEMPLATE_SIZE)
 
@@ -104,14 +83,14 @@ class Generator(struct.PyTreeNode):
     """
 
     params: PyTree
-    limit: Int[Array, ""] | int
+    limit: Int[Any, ""]
     most: int = struct.field(pytree_node=False)
 
     def __call__(self, context: Rows, values: FeatureRange) -> tuple[Rows, Float[Array, "pairs 5"]]:
         """Features and edges, cut to what a node may have. The backward pass treats a cut as the identity."""
-        logits, edge_logits = _Network().apply(self.params, context)
+        logits, edge_logits = jax.tree.leaves(_Network().apply(self.params, context))
         uncut = values.low + (values.high - values.low) * nn.sigmoid(logits)
-        kept = largest(jax.lax.stop_gradient(logits), self.limit, self.most)
+        kept = rows.largest(jax.lax.stop_gradient(logits), self.limit, self.most)
         features = straight_through(kept * jnp.where(values.binary, logits > 0, uncut), uncut)
         return features, straight_through(edge_logits > 0, nn.sigmoid(edge_logits))
 
@@ -120,18 +99,15 @@ class Generator(struct.PyTreeNode):
         return _generated(key, graph, pairs, 2 * len(pairs) * self.most + 1, generator=self)
 
 
-@compiled_trigger
-def _generated(
-    key: PRNGKeyArray, graph: GraphArrays, pairs: Array, slots: int | None, generator: Generator
-) -> Injection:
-    nearby, values = joint_neighbourhoods(graph), FeatureRange.of(graph)
+@triggers.compiled_trigger
+def _generated(key: PRNGKeyArray, graph: GraphArrays, pairs: Array, generator: Generator) -> triggers.Design:
+    nearby, values = rows.joint_neighbourhoods(graph), FeatureRange.of(graph)
 
-    def rows(items: Array) -> tuple[Rows, Array]:
-        sums, sizes = nearby(pairs[items])
-        return generator(sums / sizes[:, None], values)
+    def nodes(items: Array) -> tuple[Rows, Array]:
+        features, present = generator(jnp.divide(*nearby(pairs[items])), values)
+        return features, present > 0
 
-    features, present = new_rows(graph, rows, len(pairs), slots, 2)
-    return wire(graph, pairs, features, TEMPLATE, (present > 0) & allowed_edges(graph)[None])
+    return TEMPLATE, nodes
 
 
 class _Players(NamedTuple):
@@ -140,45 +116,33 @@ class _Players(NamedTuple):
     surrogate: State
 
 
-@functools.partial(jit_loop, static_argnames=("schedule", "rounds", "batch_size"))
+@functools.partial(jit_loop, static_argnames="rounds")
 def _alternate(
-    key: PRNGKeyArray,
-    generator: Generator,
-    proxy: Variables,
-    split: LinkSplit,
-    pairs: Array,
-    schedule: Schedule,
-    rounds: int,
-    batch_size: int,
+    key: PRNGKeyArray, attacker: Attacker, generator: Generator, proxy: Variables, pairs: Array, rounds: int
 ) -> tuple[Generator, Array]:
-    graph, (init_key, key) = split.train_graph, jax.random.split(key)
-    trainer, values = (
-        Trainer(LinkObjective(models.gae()), adam(schedule.learning_rate)),
-        FeatureRange.of(graph),
-    )
-    examples = oriented(graph, pairs if len(pairs) else split.train_negatives)
+    graph, (init_key, key) = attacker.graph, jax.random.split(key)
+    examples = triggers.oriented(graph, pairs if len(pairs) else attacker.candidates)
+    values, allowed = FeatureRange.of(graph), triggers.allowed_edges(graph)[None]
+    logits = jax.vmap(triggered_logit, (None, 0, 0, None, 0))
 
     def train_surrogate(key: PRNGKeyArray, players: _Players) -> _Players:
-        poison = players.generator.trigger(key, graph, pairs)
-        poisoned = poison_links(split, poison.replace(flipped_pairs=pairs))
-        trained = fit_epochs(key, trainer, poisoned, schedule, STEPS_PER_ROUND, players.surrogate)
+        poison = players.generator.trigger(key, graph, pairs).replace(flipped_pairs=pairs)
+        trained = attacker.train(Victim(key, models.gae()), poison, STEPS_PER_ROUND, players.surrogate)
         return players._replace(surrogate=trained.state)
 
     def one_round(players: _Players, index: Array) -> tuple[_Players, Array]:
         surrogate_key, batch_key = jax.random.split(jax.random.fold_in(key, index))
         if len(pairs):
             players = jax.lax.cond(index > 0, train_surrogate, lambda _, same: same, surrogate_key, players)
-        batch = jax.random.choice(batch_key, examples, (batch_size,), replace=False)
-        weights, (sums, sizes) = Weights.of(players.surrogate.variables), joint_neighbourhoods(graph)(batch)
-        ends, context = surroundings(weights, graph).at(batch), sums / sizes[:, None]
+        batch = jax.random.choice(batch_key, examples, (min(attacker.batch_size, _PAIRS_PER_ROUND),), False)
+        weights = Weights.of(players.surrogate.variables)
+        ends = surroundings(weights, graph).at(batch)
+        context = jnp.divide(*rows.joint_neighbourhoods(graph)(batch))
 
         def loss(params: PyTree) -> Array:
             features, present = generator.replace(params=params)(context, values)
-            messages = (features @ weights.first).reshape(batch_size, 2, -1)
-            logits = jax.vmap(triggered_logit, (None, 0, 0, None, 0))(
-                weights, ends, messages, TEMPLATE, present * allowed_edges(graph)[None]
-            )
-            return jax.nn.softplus(-logits).mean()
+            messages = (features @ weights.first).reshape(len(batch), 2, -1)
+            return jax.nn.softplus(-logits(weights, ends, messages, TEMPLATE, present * allowed)).mean()
 
         def step(players: _Players, _: None) -> tuple[_Players, Array]:
             value, grads = jax.value_and_grad(loss)(players.generator.params)
@@ -188,7 +152,7 @@ def _alternate(
         return jax.lax.scan(step, players, length=STEPS_PER_ROUND)
 
     params = _Network().init(bulk_key(init_key), jnp.zeros((1, graph.num_features), jnp.float32))
-    surrogate = State(proxy, trainer.optimizer.init(proxy["params"]), LinkState(key))
+    surrogate = State(proxy, adam(attacker.schedule.learning_rate).init(proxy["params"]), LinkState(key))
     start = _Players(generator.replace(params=params), _OPTIMIZER.init(params), surrogate)
     end, losses = jax.lax.scan(one_round, start, jnp.arange(rounds))
     return end.generator, losses.ravel()

@@ -5,11 +5,10 @@ import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import Array, PRNGKeyArray
 
-from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, check_settings
-from jgraphatk.attacks.backdoor.pairs import Pairs
-from jgraphatk.attacks.backdoor.rows import FeatureRange, Rows, joint_neighbourhoods, new_rows, uniform_rows
+from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, Pairs, check_settings
+from jgraphatk.attacks.backdoor.rows import FeatureRange, Rows, joint_neighbourhoods, largest, uniform_rows
 from jgraphatk.attacks.backdoor.selection import select_pairs
-from jgraphatk.attacks.backdoor.triggers import compiled_trigger, refuse_bipartite, wire
+from jgraphatk.attacks.backdoor.triggers import BRIDGE, Design, compiled_trigger, refuse_bipartite
 from jgraphatk.graph import GraphArrays, GraphLike, Injection
 from jgraphatk.settings.backdoor import BACKDOORS
 
@@ -47,9 +46,8 @@ def homophily_backdoor(
       >>> backdoor.trigger(key, split.train_graph, split.test_negatives[:3]).num_nodes
       3
     """
-    check_settings(
-        p_floor=p_floor, selection=selection, candidates=candidates, bridge_features=bridge_features
-    )
+    check_settings(p_floor=p_floor, selection=selection, candidates=candidates)
+    check_settings(bridge_features=bridge_features)
     refuse_bipartite(attacker.graph)
     pair_key, feature_key = jax.random.split(key)
     pairs = select_pairs(pair_key, attacker, selection, candidates)
@@ -93,40 +91,28 @@ def feature_probabilities(counts: Rows, p_floor: Array | float) -> Rows:
 
 
 @compiled_trigger
-def _guided_bridges(
-    key: PRNGKeyArray, graph: GraphArrays, pairs: Array, slots: int | None, p_floor: Array
-) -> Injection:
+def _guided_bridges(key: PRNGKeyArray, graph: GraphArrays, pairs: Array, p_floor: Array) -> Design:
     nearby, binary = joint_neighbourhoods(graph), FeatureRange.of(graph).binary
 
-    def rows(items: Array) -> tuple[Rows, None]:
-        counts, _ = nearby(pairs[items], lambda values: jnp.float32(values != 0))
-        drawn = jnp.float32(
-            uniform_rows(key, items, graph.num_features) < feature_probabilities(counts, p_floor)
-        )
+    def rows(items: Array) -> tuple[Rows, bool]:
+        counts, _ = nearby(ends := pairs[items], lambda values: jnp.float32(values != 0))
+        draws = uniform_rows(key, items, graph.num_features)
+        taken = jnp.float32(draws < feature_probabilities(counts, p_floor))
+        bridges = jax.lax.cond(binary, lambda: taken, lambda: taken * nearby(ends)[0] / counts.clip(1))
+        return bridges, True
 
-        def with_means(drawn: Rows) -> Rows:
-            return drawn * nearby(pairs[items])[0] / counts.clip(1)
-
-        return jax.lax.cond(binary, lambda drawn: drawn, with_means, drawn), None
-
-    return wire(graph, pairs, new_rows(graph, rows, len(pairs), slots)[0])
+    return BRIDGE, rows
 
 
 @compiled_trigger
-def random_bridges(key: PRNGKeyArray, graph: GraphArrays, pairs: Array, slots: int | None) -> Injection:
+def random_bridges(key: PRNGKeyArray, graph: GraphArrays, pairs: Array) -> Design:
     """The ablation: the mean number of features, in random columns, with values of the graph's own."""
     (column_key, value_key), values = jax.random.split(key), graph.features.entries().values
     total, most = jnp.count_nonzero(values), min(graph.num_features, -(-len(values) // graph.num_nodes))
-    non_zero, is_used = (
-        values[jnp.nonzero(values, size=len(values))],
-        jnp.arange(most) < (total / graph.num_nodes).round(),
-    )
+    non_zero, count = values[jnp.nonzero(values, size=len(values))], (total / graph.num_nodes).round()
 
-    def rows(items: Array) -> tuple[Rows, None]:
-        priorities = uniform_rows(column_key, items, graph.num_features)
-        drawn = is_used[None] * non_zero[jnp.int32(uniform_rows(value_key, items, most) * total)]
-        return jnp.put_along_axis(
-            0 * priorities, jax.lax.top_k(priorities, most)[1], drawn, 1, inplace=False
-        ), None
+    def rows(items: Array) -> tuple[Rows, bool]:
+        taken = largest(uniform_rows(column_key, items, graph.num_features), count, most)
+        return taken * non_zero[jnp.int32(uniform_rows(value_key, items, graph.num_features) * total)], True
 
-    return wire(graph, pairs, new_rows(graph, rows, len(pairs), slots)[0])
+    return BRIDGE, rows

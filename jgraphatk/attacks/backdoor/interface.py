@@ -9,23 +9,26 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax.tree_util import Partial
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jgraphatk import models
-from jgraphatk.attacks.backdoor.pairs import Pairs, lowest
 from jgraphatk.attacks.backdoor.proxy import Proxy
 from jgraphatk.attacks.backdoor.triggers import no_trigger
 from jgraphatk.errors import DivergedError, InputError
-from jgraphatk.graph import Budget, Graph, GraphArrays, GraphLike, Injection, LinkSplit, share_of
+from jgraphatk.graph import Budget, Graph, GraphLike, Injection, LinkSplit, poison_links, share_of, to_arrays
 from jgraphatk.graph.pairs import NO_PAIRS
 from jgraphatk.settings import LINK_SCHEDULE, BackdoorConfig, Schedule
 from jgraphatk.tracing import check_given, is_traced
-from jgraphatk.training import LinkPredictor
+from jgraphatk.training import LinkObjective, LinkPredictor, Trainer, fit, link_data
+from jgraphatk.training.loop import Fit
+from jgraphatk.training.trainer import State, adam
 
-Trigger = Callable[[PRNGKeyArray, Any, Any], Injection]
+Pairs = Int[Any, "pairs 2"]  # NumPy's after a plain call, so that they can index SciPy's matrices.
+Trigger = Callable[[PRNGKeyArray, Any, Pairs], Injection]
 
 
 class Victim(struct.PyTreeNode):
@@ -46,7 +49,7 @@ class Attacker(struct.PyTreeNode):
       proxy: returns the attacker's own GAE, which is trained on the first call.
       schedule: how the attacker trains models.
       victim: given to white-box attacks only.
-      detector: the defender's score for each node of a graph, for attacks that try to get past it.
+      detector: the defender's score for each node of `GraphArrays`, for attacks that try to get past it.
     """
 
     graph: Any
@@ -55,9 +58,7 @@ class Attacker(struct.PyTreeNode):
     proxy: Callable[[], LinkPredictor]
     schedule: Schedule = struct.field(pytree_node=False, default=LINK_SCHEDULE)
     victim: Victim | None = None
-    detector: Callable[[GraphArrays], Float[Array, "n"]] | None = struct.field(
-        pytree_node=False, default=None
-    )
+    detector: Callable[[Any], Float[Array, "n"]] | None = struct.field(pytree_node=False, default=None)
 
     @property
     def batch_size(self) -> int:
@@ -68,9 +69,17 @@ class Attacker(struct.PyTreeNode):
         """`num_pairs` different candidates. A plain call gives a NumPy array."""
         return lowest(self.candidates, jax.random.uniform(key, (len(self.candidates),)), self.num_pairs)
 
-    def training_split(self) -> LinkSplit:
-        """The training graph on the device, with nothing held out."""
-        return LinkSplit(self.graph, self.candidates, *[NO_PAIRS] * 5).on_device(self.schedule.devices)
+    def on_device(self) -> Attacker:
+        """The attacker as an argument of its own compiled loops: with `GraphArrays`, and without a proxy."""
+        graph = to_arrays(self.graph, devices=self.schedule.devices)
+        return self.replace(graph=graph, proxy=None, detector=None)
+
+    def train(self, model: Victim, poison: Injection, epochs: int, state: State | None = None) -> Fit:
+        """Trains on the poisoned graph from `state`, for that many epochs or the schedule's most if fewer."""
+        split = LinkSplit(self.on_device().graph, self.candidates, *[NO_PAIRS] * 5)
+        schedule = Schedule(min(epochs, self.schedule.max_epochs), 0, self.schedule.learning_rate)
+        trainer = Trainer(LinkObjective(model.model, model.fresh_negatives), adam(schedule.learning_rate))
+        return fit(model.key, trainer, link_data(poison_links(split, poison)), schedule, state)
 
 
 class Backdoor(struct.PyTreeNode):
@@ -118,9 +127,7 @@ class Backdoor(struct.PyTreeNode):
           The backdoor.
         """
         if not (losses is None or is_traced() or np.isfinite(losses).all()):
-            raise DivergedError(
-                "the attack's loss is not finite; lower `learning_rate` or scale the features"
-            )
+            raise DivergedError("the attack diverged; lower `learning_rate` or scale the features")
         poison = trigger(key, graph, pairs) if len(pairs) else no_trigger(graph)
         trigger = trigger if isinstance(trigger, Partial) else Partial(trigger)
         return cls(poison.replace(flipped_pairs=pairs, losses=losses), trigger, **details)
@@ -132,6 +139,16 @@ class Backdoor(struct.PyTreeNode):
         features = nodes * graph.num_features
         counts = {"nodes": nodes, "edges": edges, "features": features, "max_degree": edges}
         return Budget.within_range(graph, **counts, flipped_pairs=num_pairs, may_join_sides=True)
+
+
+def lowest(pairs: Pairs, scores: Float[Array, "pairs"], count: int) -> Pairs:
+    """The `count` pairs of the lowest scores, lowest first. Ties go to the earlier pair."""
+    if count > len(pairs):
+        raise InputError(f"{count:,} pairs were asked for among {len(pairs):,} candidates; ask for fewer")
+    return (jnp.asarray if is_traced() else np.array)(_lowest(pairs, scores, count))
+
+
+_lowest = jax.jit(lambda pairs, scores, count: pairs[jax.lax.top_k(-scores, count)[1]], static_argnums=2)
 
 
 def usual_batch(num_edges: int, poisoned_pairs: int) -> int:

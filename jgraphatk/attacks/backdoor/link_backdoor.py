@@ -8,19 +8,16 @@ from jax.tree_util import Partial
 from jaxtyping import Array, PRNGKeyArray
 
 from jgraphatk import models
-from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, Victim, check_settings
-from jgraphatk.attacks.backdoor.pairs import lowest
-from jgraphatk.attacks.backdoor.proxy import fit_epochs
+from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, Victim, check_settings, lowest
 from jgraphatk.attacks.backdoor.rows import FeatureRange, Rows
-from jgraphatk.attacks.backdoor.triggers import TEMPLATE_SIZE, shared_nodes
+from jgraphatk.attacks.backdoor.triggers import TEMPLATE_SIZE, no_trigger, shared_nodes
 from jgraphatk.errors import InputError
-from jgraphatk.graph import LinkSplit, inject, poison_links
-from jgraphatk.settings import Schedule
+from jgraphatk.graph import inject
 from jgraphatk.settings.backdoor import BACKDOORS
 from jgraphatk.sparse.products import dense_rows
 from jgraphatk.tracing import jit_loop
-from jgraphatk.training import LinkObjective, LinkPredictor, Trainer
-from jgraphatk.training.trainer import State, adam
+from jgraphatk.training import LinkPredictor
+from jgraphatk.training.trainer import State
 
 _DEFAULTS = BACKDOORS["link_backdoor"].defaults
 CLEAN_EPOCHS = 120
@@ -55,25 +52,19 @@ def gradient_link_backdoor(
     target = attacker.victim if access == "white_box" else Victim(model_key, models.gae())
     if target is None:
         raise InputError("a white-box attack needs the victim; set `victim` on the Attacker")
-    split, schedule = attacker.training_split(), attacker.schedule
-    trainer = Trainer(LinkObjective(target.model, target.fresh_negatives), adam(schedule.learning_rate))
-    clean = fit_epochs(target.key, trainer, split, schedule, CLEAN_EPOCHS, None)
+    graph, pool, limit = attacker.graph, attacker.candidates, trigger_features
+    clean = attacker.train(target, no_trigger(graph), CLEAN_EPOCHS)
 
     # Pairs that the clean model rejects come first, in random order.
-    accepted = LinkPredictor(target.model, clean.variables).score(split.train_graph, attacker.candidates) >= 0
-    pairs = lowest(
-        attacker.candidates, accepted + jax.random.uniform(pair_key, accepted.shape), attacker.batch_size
-    )
-    poisoned = pairs[: attacker.num_pairs]
-    (features, state), losses = _alternate(
-        round_key, clean.state, split, pairs, poisoned, trigger_features, trainer, schedule, rounds
-    )
-    epochs = clean.epochs + rounds * min(EPOCHS_PER_ROUND, schedule.max_epochs)
+    accepted = LinkPredictor(target.model, clean.variables).score(graph, pool) >= 0
+    pairs = lowest(pool, accepted + jax.random.uniform(pair_key, accepted.shape), attacker.batch_size)
+    target = target.replace(key=round_key)
+    (features, state), losses = _alternate(attacker.on_device(), target, clean.state, pairs, limit, rounds)
+    epochs = clean.epochs + rounds * min(EPOCHS_PER_ROUND, attacker.schedule.max_epochs)
     victim = LinkPredictor(target.model, state.variables, epochs) if access == "white_box" else None
+    details = TEMPLATE_SIZE | {"shares_nodes": True, "victim": victim}
     trigger = Partial(shared_nodes, features=features)
-    return Backdoor.planted(
-        key, attacker.graph, poisoned, trigger, losses, shares_nodes=True, victim=victim, **TEMPLATE_SIZE
-    )
+    return Backdoor.planted(key, graph, pairs[: attacker.num_pairs], trigger, losses, **details)
 
 
 def sign_step(values: FeatureRange, features: Rows, gradient: Rows, limit: Array | None = None) -> Rows:
@@ -88,25 +79,18 @@ def sign_step(values: FeatureRange, features: Rows, gradient: Rows, limit: Array
     return updated if limit is None else jnp.where(gradient.argsort().argsort() < limit, updated, 0)
 
 
-@functools.partial(jit_loop, static_argnames=("trainer", "schedule", "rounds"))
+@functools.partial(jit_loop, static_argnames="rounds")
 def _alternate(
-    key: PRNGKeyArray,
-    state: State,
-    split: LinkSplit,
-    pairs: Array,
-    poisoned: Array,
-    limit: Array | None,
-    trainer: Trainer,
-    schedule: Schedule,
-    rounds: int,
+    attacker: Attacker, target: Victim, state: State, pairs: Array, limit: Array | None, rounds: int
 ) -> tuple[tuple[Rows, State], Array]:
-    graph, (start_key, key) = split.train_graph, jax.random.split(key)
+    graph, poisoned = attacker.graph, pairs[: attacker.num_pairs]
+    start_key, key = jax.random.split(target.key)
     start = dense_rows(graph.features, jax.random.randint(start_key, (2,), 0, graph.num_nodes, jnp.int32))
     trigger, values = shared_nodes(key, graph, pairs, features=start), FeatureRange.of(graph)
 
     def loss(features: Rows, state: State) -> Array:
-        model = LinkPredictor(trainer.objective.model, state.variables)  # type: ignore[attr-defined]
-        logits = model.score(inject(graph, trigger.replace(features=features)), pairs)
+        triggered = inject(graph, trigger.replace(features=features))
+        logits = LinkPredictor(target.model, state.variables).score(triggered, pairs)
         # log Σ (1 − s) has the gradient signs of Σ (1 − s), and keeps them where the sigmoid saturates.
         return jax.nn.logsumexp(jax.nn.log_sigmoid(-logits))
 
@@ -115,7 +99,7 @@ def _alternate(
         value, gradient = jax.value_and_grad(loss)(features, state)
         features = sign_step(values, features, gradient, limit)
         poison = shared_nodes(key, graph, poisoned, features=features).replace(flipped_pairs=poisoned)
-        trained = fit_epochs(key, trainer, poison_links(split, poison), schedule, EPOCHS_PER_ROUND, state)
+        trained = attacker.train(target.replace(key=key), poison, EPOCHS_PER_ROUND, state)
         return (features, trained.state), jnp.where(trained.finite, value, jnp.nan)
 
     return jax.lax.scan(one_round, (start, state), jax.random.split(key, rounds))

@@ -1,10 +1,10 @@
-"""The models that an attacker trains for itself."""
+"""The proxy: a GAE that the attacker trains on the training graph alone."""
 
-import dataclasses
 import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
@@ -17,10 +17,8 @@ from jgraphatk.settings import LINK_SCHEDULE, Schedule
 from jgraphatk.sparse import Operator
 from jgraphatk.sparse.building import values_at
 from jgraphatk.sparse.products import as_csr
-from jgraphatk.training import LinkPredictor, Trainer, fit, fit_links, link_data
-from jgraphatk.training.loop import Fit
+from jgraphatk.training import LinkPredictor, fit_links
 from jgraphatk.training.negatives import across_sides
-from jgraphatk.training.trainer import State
 
 _VALIDATION = 5 / 85  # Of the training edges: as many as the victim validates on.
 _DRAWS_PER_NON_EDGE = 4
@@ -52,12 +50,9 @@ class Proxy(struct.PyTreeNode):
     def _fit(self) -> LinkPredictor:
         graph = to_arrays(self.graph, devices=self.schedule.devices).unlabelled()
         size = self.num_validation or max(1, int(_VALIDATION * self.num_edges))
-        adjacency, val_edges, val_negatives = hold_out(stream(self.key, "validation"), graph, size)
-        # Training reads only the number of the training negatives.
-        negatives = jax.ShapeDtypeStruct((self.num_edges, 2), jnp.int32)
-        split = LinkSplit(
-            graph.replace(adjacency=adjacency), negatives, val_edges, val_negatives, *[NO_PAIRS] * 3
-        )
+        rest, edges, non_edges = hold_out(stream(self.key, "validation"), graph, size)
+        negatives = np.broadcast_to(0, (self.num_edges, 2))  # Training reads only their number.
+        split = LinkSplit(graph.replace(adjacency=rest), negatives, edges, non_edges, *[NO_PAIRS] * 3)
         return fit_links(self.key, models.gae(), split, self.schedule)
 
 
@@ -98,16 +93,3 @@ def hold_out(key: PRNGKeyArray, graph: GraphArrays, size: int) -> tuple[Operator
     is_free = (pairs[:, 0] != pairs[:, 1]) & (values_at(as_csr(graph.adjacency), *pairs.T) == 0)
     non_edges = pairs[jax.lax.top_k(jnp.float32(is_free), size)[1][places % is_free.sum().clip(1)]]
     return delete_edges(graph, edges, jnp.float32(places < count)).adjacency, edges, non_edges
-
-
-def fit_epochs(
-    key: PRNGKeyArray,
-    trainer: Trainer,
-    split: LinkSplit,
-    schedule: Schedule,
-    epochs: int,
-    state: State | None,
-) -> Fit:
-    """Trains on from `state` for that many epochs, or for the schedule's `max_epochs` if that is less."""
-    schedule = dataclasses.replace(schedule, max_epochs=min(epochs, schedule.max_epochs), patience=0)
-    return fit(key, trainer, link_data(split), schedule, state)

@@ -1,4 +1,4 @@
-"""The feature rows of new nodes: what they are made from, and how they are put together."""
+"""What the feature rows of new nodes are made from."""
 
 from __future__ import annotations
 
@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jgraphatk.graph import GraphArrays
 from jgraphatk.keys import bulk_key
-from jgraphatk.sparse import BlockMatrix, DenseMatrix, Entries, SparseMatrix
+from jgraphatk.sparse import Entries
 from jgraphatk.sparse.building import values_at
-from jgraphatk.sparse.products import add_product, as_csr, fold_rows, stack_rows
+from jgraphatk.sparse.products import add_product, as_csr, fold_rows
 from jgraphatk.tracing import is_traced
 
 Rows = Float[Array, "rows d"]
 
-_FEW_CELLS = 2**18  # A block this small is multiplied as fast dense as sparse, and needs no compaction.
+_FEW_CELLS = 2**18
 
 
 class FeatureRange(NamedTuple):
@@ -55,7 +55,7 @@ def rarity_ranks(graph: GraphArrays) -> Int[Array, "d"]:
     return feature_counts(graph)[1].argsort().argsort()
 
 
-def joint_neighbourhoods(graph: GraphArrays) -> Callable[..., tuple[Rows, Float[Array, "pairs"]]]:
+def joint_neighbourhoods(graph: GraphArrays) -> Callable[..., tuple[Rows, Float[Array, "pairs 1"]]]:
     """A function from pairs to Σ transform(x) over u, v and their neighbours, and the number of those."""
     looped = as_csr(graph.adjacency.with_diagonal(1.0))
 
@@ -64,17 +64,17 @@ def joint_neighbourhoods(graph: GraphArrays) -> Callable[..., tuple[Rows, Float[
             ends = jax.nn.one_hot(pairs, graph.num_nodes, dtype=jnp.float32, axis=0).sum(2)
             inside = jnp.float32(ends + graph.adjacency @ ends > 0)
             features = graph.features.with_values(transform(graph.features.entries().values))
-            return (features.T @ inside).T, inside.sum(0)
+            return (features.T @ inside).T, inside.sum(0)[:, None]
 
         def add(totals: tuple[Array, Array], around: Entries) -> tuple[Array, Array]:
             pair, end = jnp.divmod(around.rows, 2)
             repeated = (end == 1) & (values_at(looped, pairs[pair, 0], around.columns) > 0)
             members = Entries(pair, around.columns, jnp.float32((around.values > 0) & ~repeated))
-            rows, sizes = totals
-            return add_product(rows, members, graph.features, transform), sizes.at[pair].add(members.values)
+            rows = add_product(totals[0], members, graph.features, transform)
+            return rows, totals[1].at[pair, 0].add(members.values)
 
         zeros = jnp.zeros((len(pairs), graph.num_features), jnp.float32)
-        return fold_rows(add, (zeros, zeros[:, 0]), looped, pairs.ravel())
+        return fold_rows(add, (zeros, zeros[:, :1]), looped, pairs.ravel())
 
     return sums
 
@@ -90,24 +90,3 @@ def largest(priorities: Rows, counts: Int[Array, "#rows"], most: int) -> Bool[Ar
     top, columns = jax.lax.top_k(priorities, most)
     taken = (jnp.arange(most)[None] < jnp.reshape(counts, (-1, 1))) & (top > -jnp.inf)
     return jnp.put_along_axis(jnp.zeros(priorities.shape, bool), columns, taken, 1, inplace=False)
-
-
-def new_rows(
-    graph: GraphArrays, make: Callable[[Array], PyTree], count: int, slots: int | None, each: int = 1
-) -> tuple[Rows | SparseMatrix, PyTree]:
-    """`stack_rows` for the features of new nodes, clipped to the graph's range and dense where that is best.
-
-    Args:
-      make: from some of the numbers below `count` to `each` rows for each, and to anything else.
-    """
-    (low, high, _), clean, width = FeatureRange.of(graph), graph.features, graph.num_features
-    while isinstance(clean, BlockMatrix):
-        clean = clean.blocks[0]
-    if isinstance(clean, DenseMatrix) or count * each * width <= max(_FEW_CELLS, 2 * (slots or 0)):
-        slots = None
-
-    def clipped(items: Array) -> tuple[Array, PyTree]:
-        rows, others = make(items)
-        return rows.clip(low, high).reshape(len(items), each, width), others
-
-    return stack_rows(clipped, (count, each, width), slots)

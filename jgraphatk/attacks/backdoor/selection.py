@@ -3,15 +3,17 @@
 from numbers import Integral
 
 import jax
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jgraphatk.attacks.backdoor.interface import Attacker
-from jgraphatk.attacks.backdoor.pairs import Pairs, checked_pairs, indexable, lowest
+from jgraphatk.attacks.backdoor.interface import Attacker, Pairs, lowest
+from jgraphatk.attacks.backdoor.triggers import checked_pairs
 from jgraphatk.errors import InputError
 from jgraphatk.graph import GraphLike, to_arrays
 from jgraphatk.graph.pairs import NO_PAIRS
 from jgraphatk.models.decoders import DotDecoder
 from jgraphatk.sparse import Operator, top_pairs
+from jgraphatk.tracing import is_traced
 from jgraphatk.training import LinkPredictor
 
 
@@ -37,11 +39,9 @@ def least_likely_pairs(
         candidates = checked_pairs(candidates, arrays)
         return lowest(candidates, proxy.score(arrays, candidates), count)
     if not isinstance(proxy.model.decoder, DotDecoder) or arrays.sides is not None:
-        raise InputError(
-            "the search of all pairs needs an inner-product decoder and a graph that is not bipartite; "
-            "give `candidates`"
-        )
-    return indexable(top_pairs(proxy.embed(arrays), count, arrays.adjacency, lowest=True))
+        raise InputError("give `candidates` on a bipartite graph, or for any but an inner-product decoder")
+    pairs = top_pairs(proxy.embed(arrays), count, arrays.adjacency, lowest=True)
+    return pairs if is_traced() else np.array(pairs)
 
 
 def select_pairs(key: PRNGKeyArray, attacker: Attacker, selection: str, candidates: str = "sampled") -> Pairs:

@@ -195,7 +195,7 @@ def test_a_graph_may_come_in_any_form(name, planted, link_attacker, new_pairs):
     ids=str,
 )
 def test_a_trigger_refuses_what_is_no_pair_of_nodes(name, pairs, planted, link_attacker):
-    with pytest.raises(InputError, match=r"pair|node"):
+    with pytest.raises(InputError, match=r"pair|node|integers"):
         planted[name].trigger(KEY, link_attacker.graph, np.asarray(pairs))
 
 

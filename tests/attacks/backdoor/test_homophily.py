@@ -185,7 +185,7 @@ def test_the_search_refuses_counts_and_candidates_that_cannot_be(attacker, count
 
 def test_the_search_of_all_pairs_refuses_what_it_would_rank_wrongly(attacker):
     proxy, graph = attacker.proxy(), attacker.graph
-    with pytest.raises(InputError, match="inner-product"):
+    with pytest.raises(InputError, match="decoder"):
         least_likely_pairs(proxy.replace(model=models.gae(decoder=MlpDecoder())), graph, 3)
     with pytest.raises(InputError, match="bipartite"):
         least_likely_pairs(proxy, graph.replace(sides=np.arange(200) < 100), 3)

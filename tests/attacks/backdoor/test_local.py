@@ -20,7 +20,7 @@ def local_and_full(link_attacker):
         features, pairs = graph.features[[5, 6]].toarray(), np.array([pair])
         ends = jax.jit(surroundings)(weights, to_arrays(graph)).at(pairs[0])
         local = logit(weights, ends, features @ weights.first, TEMPLATE, np.float32(present))
-        trigger = wire(to_arrays(graph), pairs, features, TEMPLATE, np.bool(present))
+        trigger = wire(to_arrays(graph), pairs, features, TEMPLATE, np.bool([present]))
         return local, proxy.score(inject(graph, trigger), pairs)[0]
 
     return both
