@@ -67,18 +67,17 @@ class _OwnNetwork(nn.Module):
     def __call__(self, graph: GraphLike, train: bool = False) -> Float[Array, "n outputs"]:
         arrays, module = to_arrays(graph), self.modules.training if train else self.modules.evaluation
         given = _input_form(self.modules.evaluation, arrays.features.shape[1])(arrays)
+        modes = mode_arguments(module, train)
         variables = {name: tree["network"] for name, tree in self.variables.items() if "network" in tree}
         if self.is_initializing():
-            variables = module.init(self.make_rng("params"), given, **mode_arguments(module, train))
+            variables = dict(module.init(self.make_rng("params"), given, **modes))
 
         # Flax serves a stream that it was not given from "params", so the model may draw from any.
         keys = jax.random.split(self.make_rng("dropout") if train else jax.random.key(0))
         rngs = {"params": keys[0]} | ({"dropout": keys[1]} if train else {})
         mutable = [name for name in (*variables, "losses") if self.is_mutable_collection(name)]
-        result, new = module.apply(
-            variables, given, rngs=rngs, mutable=mutable, **mode_arguments(module, train)
-        )
-        self.sow("losses", "penalties", new.pop("losses", ()))
+        result, new = module.apply(variables, given, rngs=rngs, mutable=mutable, **modes)
+        self.sow("losses", "penalties", new.get("losses", ()))
 
         # State keeps its shapes from call to call. What the model sows grows, and is dropped.
         before, after = (flatten_dict(jax.tree.map(jnp.shape, tree)) for tree in (variables, new))

@@ -46,7 +46,7 @@ def as_module(definition: Any, outputs: int, train: bool) -> nn.Module:
     return as_module(made, outputs, train)
 
 
-def mode_arguments(module: nn.Module, train: bool) -> dict[str, bool]:
+def mode_arguments(module: nn.Module, train: bool) -> dict[str, Any]:
     """The keywords that tell a module's call the mode. Flax refuses one that a field has set already."""
     offered = _offered(module.__call__, **_modes(train))
     return {name: value for name, value in offered.items() if vars(module).get(name) is None}
@@ -54,7 +54,7 @@ def mode_arguments(module: nn.Module, train: bool) -> dict[str, bool]:
 
 def feature_shape(graph: Any) -> tuple[int, int]:
     """The numbers of nodes and features of `GraphArrays` or a `GraphsTuple`."""
-    return (graph.nodes if isinstance(graph, jraph.GraphsTuple) else graph.features).shape  # type: ignore
+    return (graph.nodes if isinstance(graph, jraph.GraphsTuple) else graph.features).shape
 
 
 def _in_mode(module: nn.Module, train: bool) -> nn.Module:

@@ -1,7 +1,7 @@
 """The one loop of the iterative attacks: it takes steps, records their losses, and keeps the best state."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ import optax
 from flax.training.train_state import TrainState
 from jaxtyping import Array, Float, PyTree
 
-Optimizer = optax.GradientTransformation
+Optimizer: TypeAlias = optax.GradientTransformation
 Step = Callable[[Array, Any], tuple[Any, Float[Array, ""]]]  # (index, state) -> (next state, loss)
 
 
@@ -50,8 +50,8 @@ def run(step: Step, start: Any, steps: int, end_round: Step | None = None, perio
             index * period, jnp.minimum(steps, (index + 1) * period), take_step, so_far
         )
         state, loss = end_round(index, so_far.state)  # type: ignore[misc]
-        best = optax.tree.where(loss < so_far.best_loss, (state, loss), (so_far.best, so_far.best_loss))
-        return Run(state, *best, so_far.losses)
+        best = optax.tree.where(loss < so_far.best_loss, state, so_far.best)
+        return Run(state, best, jnp.fmin(loss, so_far.best_loss), so_far.losses)
 
     body, count = (take_round, -(-steps // period)) if end_round else (take_step, steps)
     first = Run(start, start, jnp.array(jnp.inf), jnp.zeros(steps))

@@ -117,7 +117,7 @@ def greedy(
         draw_key, order_key, inertia_key = jax.random.split(jax.random.fold_in(search_key, index), 3)
         candidates = draw_candidates(draw_key, problem, min(n, _CANDIDATES))
         wide = _widened(state.mask, candidates, 0.0)
-        slope = jax.grad(lambda *fakes: terms(*fakes, _SHORTLIST_TEMPERATURE).sum(), (0, 1), allow_int=True)
+        slope = jax.grad(lambda at, x: terms(at, x, _SHORTLIST_TEMPERATURE).sum(), (0, 1), allow_int=True)
         link_slope, feature_slope = slope(wide, state.features)
         is_held = (candidates[:, :, None] == state.mask.reals[:, None, :]).any(-1)
         gains = jnp.where(wide.allowed(problem), link_slope.weights, -jnp.inf)[:, width:]
@@ -134,7 +134,7 @@ def greedy(
     mask = random_links(start_key, problem, problem.is_target)
     features = _class_rows(problem, mask)
     end = run(step, _State(mask, features, terms(mask, features)), -(-attack_steps // _SWAPS_PER_ROUND))
-    return Injection(end.state.features, *end.state.mask.edges(budget), losses=end.losses)
+    return Injection(end.state.features, *end.state.mask.edges(budget)).replace(losses=end.losses)
 
 
 def _concentrated(budget: Budget, concentration: float, num_classes: int) -> Budget:

@@ -91,7 +91,8 @@ class Environment(struct.PyTreeNode):
         change = logits(slope)
         is_fitted = jnp.pad(problem.is_train, (0, len(self.features)), constant_values=True)
         length = 2 * (slope**2).sum() / (change**2).sum(where=is_fitted[:, None]).clip(min=1e-30)
-        return sum(node_harm(problem, z, tanh_margin).sum() for z in (before, before - length * change)) / 2
+        after = before - length * change
+        return jnp.stack([node_harm(problem, z, tanh_margin) for z in (before, after)]).sum() / 2
 
     def candidates(self, key: PRNGKeyArray, *batch: int) -> Int[Array, "*batch candidates"]:
         """Real nodes at random, half of them from the targets."""

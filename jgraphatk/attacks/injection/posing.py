@@ -1,9 +1,11 @@
 """From a victim, a graph and a split to the `Problem` that attacks take."""
 
+from numbers import Number
+
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Int
+from jaxtyping import Array, Bool, Int
 
 from jgraphatk.attacks.injection.interface import Problem, Victim
 from jgraphatk.errors import BudgetError, InputError, SettingError, check_counts
@@ -19,9 +21,9 @@ def make_problem(
     split: NodeSplit,
     budget: Budget,
     *,
-    labels: Int[ArrayLike, "n"] | None = None,
+    labels: Int[Array | np.ndarray, "n"] | None = None,
     attacker_labels: str = "true",
-    targets: Int[ArrayLike, "targets"] | Bool[ArrayLike, "n"] | None = None,
+    targets: Int[Array | np.ndarray, "targets"] | Bool[Array | np.ndarray, "n"] | None = None,
     target_class: int | None = None,
     surrogate: Classifier | None = None,
 ) -> Problem:
@@ -56,7 +58,7 @@ def make_problem(
     check_counts(0, target_class=target_class)
     arrays, xp = to_arrays(graph), jnp if is_traced() else np
     n, labels = arrays.num_nodes, arrays.labels if labels is None else labels
-    if np.shape(labels) != (n,) or (labels := xp.asarray(labels)).dtype.kind not in "iu":
+    if labels is None or (labels := xp.asarray(labels)).shape != (n,) or labels.dtype.kind not in "iu":
         raise InputError(f"an attack needs a class, or -1, for each of the {n:,} nodes; give `labels`")
     reach = n if arrays.sides is None or is_traced() else max(np.bincount(arrays.sides))
     needed = 0 if budget.low <= 0 <= budget.high else budget.nodes * arrays.num_features  # If 0 is no value.
@@ -65,7 +67,7 @@ def make_problem(
 
     if surrogate is None and isinstance(victim, Classifier):
         surrogate = victim
-    if not all(isinstance(leaf, ArrayLike) for leaf in jax.tree.leaves(victim)):
+    if not all(isinstance(leaf, jax.Array | np.ndarray | Number) for leaf in jax.tree.leaves(victim)):
         victim = jax.tree_util.Partial(victim.__call__)  # type: ignore[operator]
     logits = xp.asarray(victim(arrays.unlabelled()))
     classes = 2 if is_traced() else max(2, labels.max() + 1)
@@ -78,11 +80,11 @@ def make_problem(
     is_target, is_train, is_val = (_as_mask(xp.asarray(nodes), n) for nodes in named)
     is_known = (is_train | is_val | (is_target & (attacker_labels == "true"))) & (labels >= 0)
     believed = xp.where(is_known, labels, logits.argmax(1)).astype(np.int32)
-    per_node = jax.device_put((believed, is_target, is_train, is_val))
-    return Problem(victim, arrays.unlabelled(), *per_node, surrogate, budget, logits.shape[1], target_class)
+    known: tuple[Array, Array, Array, Array] = jax.device_put((believed, is_target, is_train, is_val))
+    return Problem(victim, arrays.unlabelled(), *known, surrogate, budget, logits.shape[1], target_class)
 
 
-def _as_mask(nodes: Array, n: int) -> ArrayLike:
+def _as_mask(nodes: Array, n: int) -> Array | np.ndarray:
     is_mask = nodes.dtype == bool and nodes.shape == (n,)
     if not (is_mask or (nodes.dtype.kind in "iu" and nodes.ndim == 1)):
         raise InputError(f"`targets` and the split must be node ids, or a mask of the {n:,} nodes")
