@@ -77,8 +77,6 @@ def test_forward_mode_and_second_derivatives_agree_with_reverse_mode(name, odd_g
 
     forward, reverse = derivatives(*np.random.default_rng(0).uniform(0.1, 0.9, (3, 54)).astype(np.float32))
     assert np.all(np.abs(reverse) > 0)
-    if name in ("rgat", "gnn_guard"):  # Their thresholds' stand-in gradients have no symmetric Hessian.
-        forward, reverse = forward[0], reverse[0]
     assert_allclose(forward, reverse, rtol=5e-3)
 
 

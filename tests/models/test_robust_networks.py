@@ -89,7 +89,7 @@ def test_logits_match_a_dense_reference_with_fractional_edges(
 
 
 def test_robust_gcn_trains_on_samples_and_penalises_its_first_layer(odd_graph, random_variables):
-    model, arrays = RobustGcn(200, hidden=5, layers=3, dropout=0.0), to_arrays(odd_graph, padded=True)
+    model, arrays = RobustGcn(200, hidden=5, layers=3, dropout=0.0), to_arrays(odd_graph)
     variables, features = random_variables(model, arrays), odd_graph.features.toarray()
     logits, sown = jax.jit(lambda key: model.apply(variables, arrays, True, rngs=key, mutable="losses"))(
         {"dropout": jax.random.key(0)}
@@ -101,7 +101,7 @@ def test_robust_gcn_trains_on_samples_and_penalises_its_first_layer(odd_graph, r
     assert_allclose(jax.tree.leaves(sown), [5e-4 * (kl + squares)], rtol=1e-4)
 
     mean, variance = dense_robust_gcn(variables["params"], odd_graph.adjacency.toarray(), features)
-    standard = (logits[:30] - mean) / np.sqrt(variance + 1e-8)
+    standard = (logits - mean) / np.sqrt(variance + 1e-8)
     assert_allclose([standard.mean(), standard.std()], [0, 1], atol=0.05)
 
 

@@ -73,17 +73,6 @@ def greedy(
 
     Returns:
       The fake nodes and their edges. Its `losses` are minus the objective after each round.
-
-    Examples:
-      >>> from jgraphatk.attacks.injection import make_problem
-      >>> from jgraphatk.graph import NodeSplit, injection_budget, make_graph
-      >>> graph = make_graph([(0, 1), (1, 2), (2, 3)], [[1, 0], [1, 0], [0, 1], [0, 1]], [0, 0, 1, 1])
-      >>> split = NodeSplit(train=jnp.array([2]), val=jnp.array([3]), test=jnp.array([0, 1]))
-      >>> victim = lambda graph: graph.adjacency.normalized() @ (graph.features @ jnp.eye(2))
-      >>> problem = make_problem(victim, graph, split, injection_budget(graph, nodes=1))
-      >>> fake = greedy(jax.random.key(0), problem, attack_steps=16)
-      >>> fake.features.shape, len(fake.used_edges()), fake.losses.shape
-      ((1, 2), 1, (2,))
     """
     budget = _concentrated(problem.budget, concentration, problem.num_classes)
     problem = problem.replace(budget=budget)

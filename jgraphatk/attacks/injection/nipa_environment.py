@@ -62,7 +62,7 @@ class Environment(struct.PyTreeNode):
         draws += column_moment(graph.features, 1)[None]
         values = jnp.ones_like(draws) if budget.binary else draws.clip(budget.low, budget.high)
         rows = values * top_k_mask(draws if budget.low >= 0 else abs(draws), budget.features_per_node)
-        slots = jnp.zeros(budget.edges, jnp.int32)
+        slots = jnp.zeros(budget.edges, int)
         labels = jax.random.randint(label_key, (budget.nodes,), 0, problem.num_classes)
         margins = read_margins(problem, jax.nn.softmax(problem.victim(graph))).margin
         traits = jnp.stack([problem.is_target, margins, jax.lax.rsqrt(graph.adjacency.row_sums() + 1)], 1)

@@ -55,7 +55,7 @@ def one_by_one(problem: Problem, width: int, next_fake: NextFake, memory: Any) -
         fakes = jax.tree.map(lambda stack, part: stack.at[index].set(part), fakes, fake)
         return (fakes, memory), -harm(problem, logits, tanh_margin)
 
-    slots = jnp.zeros((budget.nodes, width), jnp.int32)
+    slots = jnp.zeros((budget.nodes, width), int)
     isolated = Fake(jnp.zeros((budget.nodes, problem.num_features)), slots, slots.astype(bool))
     end = run(step, (isolated, memory), budget.nodes)
     fakes, _ = end.state

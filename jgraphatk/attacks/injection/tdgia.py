@@ -112,7 +112,7 @@ def tdgia(key: PRNGKeyArray, problem: Problem, *, attack_steps: int = 100) -> In
         mask = mask.replace(candidates=mask.reals.at[members].set(dealt, mode="drop"))
         return (mask, rows.at[members].set(end.state, mode="drop")), end.losses
 
-    mask = Mask.of_neighbours(jnp.zeros((m, budget.edges_per_node), jnp.int32), problem)
+    mask = Mask.of_neighbours(jnp.zeros((m, budget.edges_per_node), int), problem)
     start = mask, jnp.zeros((m, problem.num_features))
     (mask, rows), losses = jax.lax.scan(inject_batch, start, jnp.arange(-(-m // size)))
     if is_dense:
