@@ -10,7 +10,6 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from jgraphatk.compiled import free_programs
 from jgraphatk.errors import DivergedError
 from jgraphatk.keys import bulk_key
 from jgraphatk.models.similarity import ComparesFeatures, with_cosines
@@ -69,7 +68,6 @@ def fit(
     most, patience = schedule.max_epochs, schedule.patience
     if is_traced():
         return _run(key, trainer, data, state, most, patience, length=most, stops_early=patience > 0)
-    free_programs()
     result = _run(key, trainer, data, state, most, patience, length=max(_LEAST_TRACE, most), stops_early=True)
     epochs, losses, finite = jax.device_get((result.epochs, result.losses, result.finite))
     if not finite:
