@@ -31,6 +31,11 @@ def check_given(config: type[Config], **settings: Any) -> None:
             config.check_value(name, np.asarray(value).tolist())
 
 
+def fetched(array: Any) -> Any:
+    """A result as a NumPy array in a plain call, and as it is under a transformation."""
+    return array if is_traced() else np.array(array)
+
+
 def jit_loop(function: Callable[..., Any], **jit_settings: Any) -> Callable[..., Any]:
     """`jax.jit` with the compiler's options for long loops, which only the outermost caller may set."""
     outermost = jax.jit(function, compiler_options=LOOP_OPTIONS, **jit_settings)

@@ -55,7 +55,15 @@ class Purifier(struct.PyTreeNode):
 
 
 def reweighted(graph: GraphArrays, factors: Float[Array, "slots"]) -> GraphArrays:
-    """The graph with a factor on each of `adjacency.entries()`. An edge's two entries need the same one."""
+    """Scales a graph's edge weights, differentiably.
+
+    Args:
+      graph: the graph.
+      factors: one for each of `graph.adjacency.entries()`. An edge's two entries need the same one.
+
+    Returns:
+      The graph with the scaled weights in the same slots.
+    """
     return graph.replace(adjacency=graph.adjacency.with_values(graph.adjacency.entries().values * factors))
 
 

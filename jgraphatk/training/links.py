@@ -19,7 +19,7 @@ from jgraphatk.keys import stream
 from jgraphatk.models import Autoencoder
 from jgraphatk.settings import LINK_SCHEDULE, Schedule
 from jgraphatk.sparse import EdgeList, Operator
-from jgraphatk.tracing import is_traced
+from jgraphatk.tracing import fetched, is_traced
 from jgraphatk.training.discriminator import WARMUP_EPOCHS, Discriminator, generator_loss
 from jgraphatk.training.link_pairs import LinkData, link_data
 from jgraphatk.training.loop import Losses, fit
@@ -27,7 +27,7 @@ from jgraphatk.training.trainer import State, Trainer, Variables, adam, apply_tr
 
 
 class LinkPredictor(struct.PyTreeNode):
-    """A trained autoencoder. It is a pytree, and its methods are differentiable.
+    """A trained autoencoder, and a pytree. Its methods are differentiable; plain calls give NumPy arrays.
 
     Attributes:
       model: the autoencoder.
@@ -45,17 +45,13 @@ class LinkPredictor(struct.PyTreeNode):
 
     def embed(self, graph: GraphLike) -> Float[Array, "n width"]:
         """An embedding for each node of any graph."""
-        return _embed(self.model, self.variables, for_scoring(graph))
+        return fetched(_embed(self.model, self.variables, for_scoring(graph)))
 
     def score(self, graph: GraphLike, pairs: Int[Array, "pairs 2"]) -> Float[Array, "pairs"]:
         """The logit of a link for each pair of nodes of any graph."""
         arrays = for_scoring(graph)
-        return _score(
-            self.model,
-            self.variables,
-            arrays,
-            pairs if is_traced() else checked_edges(pairs, arrays.num_nodes),
-        )
+        pairs = pairs if is_traced() else checked_edges(pairs, arrays.num_nodes)
+        return fetched(_score(self.model, self.variables, arrays, pairs))
 
 
 _embed = jax.jit(

@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jgraphatk.errors import InputError, SettingError
 from jgraphatk.graph import UNLABELLED, GraphArrays, GraphLike, NodeSplit, for_scoring, to_arrays
 from jgraphatk.settings import NODE_SCHEDULE, Schedule
-from jgraphatk.tracing import is_traced
+from jgraphatk.tracing import fetched, is_traced
 from jgraphatk.training.loop import Losses, fit
 from jgraphatk.training.trainer import State, Trainer, Variables, adam, apply_training, init_variables
 
@@ -39,11 +39,13 @@ class Classifier(struct.PyTreeNode):
     losses: Losses | None = None
     finite: Bool[Array, ""] | bool = True
 
-    def logits(self, graph: GraphLike) -> Float[Array, "n classes"]:
-        """A row of class logits for each node of any graph."""
+    def __call__(self, graph: GraphLike) -> Float[Array, "n classes"]:
+        """A row of class logits for each node of any graph, on the device."""
         return _logits(self.model, self.variables, for_scoring(graph))
 
-    __call__ = logits
+    def logits(self, graph: GraphLike) -> Float[Array | np.ndarray, "n classes"]:
+        """The same logits. A plain call gives a NumPy array."""
+        return fetched(self(graph))
 
 
 _logits = jax.jit(lambda model, variables, graph: model.apply(variables, graph, False), static_argnums=0)

@@ -3,7 +3,6 @@
 from numbers import Integral
 
 import jax
-import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jgraphatk.attacks.backdoor.interface import Attacker, Pairs, lowest
@@ -13,7 +12,7 @@ from jgraphatk.graph import GraphLike, to_arrays
 from jgraphatk.graph.pairs import NO_PAIRS
 from jgraphatk.models.decoders import DotDecoder
 from jgraphatk.sparse import Operator, top_pairs
-from jgraphatk.tracing import is_traced
+from jgraphatk.tracing import fetched
 from jgraphatk.training import LinkPredictor
 
 
@@ -41,7 +40,7 @@ def least_likely_pairs(
     if not isinstance(proxy.model.decoder, DotDecoder) or arrays.sides is not None:
         raise InputError("give `candidates` on a bipartite graph, or for any but an inner-product decoder")
     pairs = top_pairs(proxy.embed(arrays), count, arrays.adjacency, lowest=True)
-    return pairs if is_traced() else np.array(pairs)
+    return fetched(pairs)
 
 
 def select_pairs(key: PRNGKeyArray, attacker: Attacker, selection: str, candidates: str = "sampled") -> Pairs:

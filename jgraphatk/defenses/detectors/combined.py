@@ -23,6 +23,7 @@ from jgraphatk.errors import SettingError
 from jgraphatk.graph import GraphArrays, GraphLike, for_scoring
 from jgraphatk.graph.homophily import node_homophily
 from jgraphatk.sparse.norms import root
+from jgraphatk.tracing import fetched
 
 _TAIL = 0.9  # The quantile that sets the scale. Up to a tenth of the nodes can be fake and not reach it.
 _LEAST_SPREAD = 0.01  # Where nearly all scores are equal, rounding errors must not stand out.
@@ -114,4 +115,4 @@ def suspicion(graph: GraphLike) -> NodeScores:
       >>> int(suspicion(star).argmax())
       0
     """
-    return combine(standard_scores(graph))
+    return fetched(combine(standard_scores(graph)))
