@@ -4,4 +4,4 @@ Subpackages are imported by name (`from jgraphatk import data, models`), so that
 answer `--help` without importing JAX.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

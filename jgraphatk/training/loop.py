@@ -145,7 +145,7 @@ def _train(
     state = trainer.init(init_key, data) if state is None else state
     zero, blank = jnp.int32(0), jnp.full(length, jnp.nan)
     start = _Carry(
-        state, zero, Losses(blank, blank), jnp.bool(True), state.variables, zero, jnp.float32(jnp.inf)
+        state, zero, Losses(blank, blank), jnp.bool(True), state.variables, zero, jnp.full((), jnp.inf)
     )
     end = (stopping if stops_early else scanned)(_Inputs(epoch_key, data, max_epochs, patience), start)
     # The last update is never validated. It is kept if the loss was still falling.

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax.tree_util import Partial
@@ -22,7 +21,7 @@ from jgraphatk.errors import DivergedError, InputError
 from jgraphatk.graph import Budget, Graph, GraphLike, Injection, LinkSplit, poison_links, share_of, to_arrays
 from jgraphatk.graph.pairs import NO_PAIRS
 from jgraphatk.settings import LINK_SCHEDULE, BackdoorConfig, Schedule
-from jgraphatk.tracing import check_given, is_traced
+from jgraphatk.tracing import check_given, fetched, is_traced
 from jgraphatk.training import LinkObjective, LinkPredictor, Trainer, fit, link_data
 from jgraphatk.training.loop import Fit
 from jgraphatk.training.trainer import State, adam
@@ -145,7 +144,7 @@ def lowest(pairs: Pairs, scores: Float[Array, "pairs"], count: int) -> Pairs:
     """The `count` pairs of the lowest scores, lowest first. Ties go to the earlier pair."""
     if count > len(pairs):
         raise InputError(f"{count:,} pairs were asked for among {len(pairs):,} candidates; ask for fewer")
-    return (jnp.asarray if is_traced() else np.array)(_lowest(pairs, scores, count))
+    return fetched(_lowest(pairs, scores, count))
 
 
 _lowest = jax.jit(lambda pairs, scores, count: pairs[jax.lax.top_k(-scores, count)[1]], static_argnums=2)
