@@ -57,7 +57,8 @@ def top_pairs(
         raise InputError(f"`count` is {count}, and must not be negative")
     found, pairs = min(count, n * (n - 1) // 2), jnp.zeros((0, 2), jnp.int32)
     if found:
-        pairs, existing, finite = _search(vectors, excluded, found, lowest)
+        with jax.default_matmul_precision("highest"):
+            pairs, existing, finite = _search(vectors, excluded, found, lowest)
         if not is_traced():
             if not finite:
                 raise InputError("pairs cannot be ranked, as a vector is not finite")
@@ -70,11 +71,9 @@ def top_pairs(
 def _as_operator(matrix: Matrix) -> Operator:
     if isinstance(matrix, Operator):
         return matrix
-    return (
-        from_scipy(matrix, transpose=False)
-        if sp.issparse(matrix)
-        else DenseMatrix(jnp.asarray(matrix, jnp.float32))
-    )
+    if sp.issparse(matrix):
+        return from_scipy(matrix, transpose=False)
+    return DenseMatrix(jnp.asarray(matrix, jnp.float32))
 
 
 class _Search(NamedTuple):
@@ -84,7 +83,6 @@ class _Search(NamedTuple):
 
 
 @functools.partial(jax.jit, static_argnames=("count", "lowest"))
-@jax.default_matmul_precision("highest")
 def _search(vectors: Operator, excluded: Operator, count: int, lowest: bool) -> tuple[Array, Array, Array]:
     """The best pairs, how many of them exist, and whether all vectors are finite."""
     vectors, excluded = jax.lax.stop_gradient((vectors, excluded))
@@ -143,13 +141,11 @@ def _row_maxima(vectors: Float[Array, "n d"], sign: float) -> Float[Array, "n"]:
         def raise_maxima(panel: Array, best: Array) -> Array:
             first = jnp.minimum(start + panel * width, n - width)
             tile = jax.lax.dynamic_slice_in_dim(vectors, first, width) @ block
-            return jnp.maximum(
-                best, tile.max(0, where=first + jnp.arange(width)[:, None] > rows[None], initial=-jnp.inf)
-            )
+            is_right = first + jnp.arange(width)[:, None] > rows[None]
+            return jnp.maximum(best, tile.max(0, where=is_right, initial=-jnp.inf))
 
-        return jax.lax.fori_loop(
-            0, -((start - n) // width), raise_maxima, jnp.full(height, -jnp.inf, vectors.dtype)
-        )
+        panels = -((start - n) // width)
+        return jax.lax.fori_loop(0, panels, raise_maxima, jnp.full(height, -jnp.inf, vectors.dtype))
 
     return jax.lax.map(best_of_rows, jnp.arange(0, n, height)).ravel()[:n]
 

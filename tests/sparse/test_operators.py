@@ -273,6 +273,11 @@ def test_on_an_accelerator_every_scatter_is_sorted_and_nothing_loops(platform):
     assert "stablehlo.while" not in text
 
 
+def test_a_gpu_sums_a_few_long_rows_into_many():
+    text = lowered("cuda", csr(np.ones((2, 4096))).__matmul__, jnp.ones((4096, 3)))
+    assert re.search(r"optimization_barrier .* : tensor<512x3xf32>", text)
+
+
 def test_products_run_with_jit_disabled():
     with jax.disable_jit():
         assert_close(csr() @ RIGHT, MATRIX @ RIGHT)
@@ -443,8 +448,10 @@ def test_two_passes_of_a_loop_share_their_product_and_the_blocks_are_added_in_pl
     assert not re.search(r"f32\[53,16\]\S* broadcast\(%constant", text)
 
 
-@pytest.mark.parametrize("devices", [1, 4])
-def test_long_rows_of_a_transpose_are_multiplied_in_panels(devices):
+@pytest.mark.parametrize(("devices", "as_accelerator"), [(1, False), (4, False), (1, True)])
+def test_long_rows_of_a_transpose_are_multiplied_in_panels(devices, as_accelerator, request):
+    if as_accelerator:
+        request.getfixturevalue("accelerator_kernels")
     features = sp.random_array((9001, 7), density=0.1, format="csr", dtype=np.float32, rng=0)
     matrix, left = SparseMatrix.from_scipy(features, devices), normal(18, 9004, 16)
     assert matrix.transposed.panels.shape == (4 * 7, 9001)
