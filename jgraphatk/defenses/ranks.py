@@ -1,4 +1,4 @@
-"""Order statistics of scores and of edges, by radix selection, which is far cheaper than a sort."""
+"""Order statistics of scores and of edges."""
 
 import jax
 import jax.numpy as jnp
@@ -11,29 +11,13 @@ from jgraphatk.sparse.norms import flat_entries
 LAST = np.uint32(2**32 - 1)
 
 
-def kth_smallest(keys: UInt32[Array, "n"], rank: Int[Array, ""]) -> UInt32[Array, ""]:
-    """sort(keys)[rank], found four bits at a time from histograms."""
-
-    def next_digit(state: tuple[Array, Array], shift: Array) -> tuple[tuple[Array, Array], None]:
-        found, rank = state
-        # Keys that do not start with the bits found so far fall outside the histogram.
-        counts = jnp.zeros(16, int).at[((keys ^ found) >> shift).clip(max=16)].add(1, mode="drop")
-        is_below = counts.cumsum() <= rank
-        return (found | is_below.sum(dtype=jnp.uint32) << shift, rank - counts @ is_below), None
-
-    shifts = jnp.arange(28, -1, -4).astype(jnp.uint32)
-    return jax.lax.scan(next_digit, (jnp.zeros((), jnp.uint32), rank), shifts)[0][0]
-
-
 def quantiles(values: Float[Array, "n"], *shares: float) -> Float[Array, "shares"]:
     """NumPy's `nanquantile`, with no gradient. No value may be negative, and all NaN gives 0."""
     values = jax.lax.stop_gradient(abs(values)).astype(jnp.float32)
-    places = jnp.array(shares, jnp.float32) * ((~jnp.isnan(values)).sum() - 1)
-    ranks = jnp.concatenate([jnp.floor(places), jnp.ceil(places)]).astype(int)
-    # Such floats are ordered as their bits are, and NaN comes last.
-    low, high = (
-        jax.vmap(kth_smallest, (None, 0))(values.view(jnp.uint32), ranks).view(jnp.float32).reshape(2, -1)
-    )
+    # Such floats are ordered as their bits are, with NaN last, and whole numbers are far cheaper to sort.
+    ordered = jax.lax.sort(values.view(jnp.uint32), is_stable=False).view(jnp.float32)
+    places = jnp.array(shares, jnp.float32) * ((values >= 0).sum() - 1)
+    low, high = ordered[jnp.floor(places).astype(int)], ordered[jnp.ceil(places).astype(int)]
     return jnp.where(places < 0, 0, low + places % 1 * (high - low))
 
 
@@ -53,4 +37,18 @@ def cutoff(graph: GraphArrays, keys: UInt32[Array, "slots"], rate: float) -> tup
     rows, columns, weights = flat_entries(graph.adjacency)
     is_edge = (rows < columns) & (weights > 0)
     count = jnp.round(rate * is_edge.sum()).astype(int)
-    return jnp.where(count > 0, kth_smallest(jnp.where(is_edge, keys, LAST), count), 0), count
+    return jnp.where(count > 0, _kth_smallest(jnp.where(is_edge, keys, LAST), count), 0), count
+
+
+def _kth_smallest(keys: UInt32[Array, "n"], rank: Int[Array, ""]) -> UInt32[Array, ""]:
+    """sort(keys)[rank], found four bits at a time from histograms, which costs a tenth of a sort."""
+
+    def next_digit(state: tuple[Array, Array], shift: Array) -> tuple[tuple[Array, Array], None]:
+        found, rank = state
+        # Keys that do not start with the bits found so far fall outside the histogram.
+        counts = jnp.zeros(16, int).at[((keys ^ found) >> shift).clip(max=16)].add(1, mode="drop")
+        is_below = counts.cumsum() <= rank
+        return (found | is_below.sum(dtype=jnp.uint32) << shift, rank - counts @ is_below), None
+
+    shifts = jnp.arange(28, -1, -4).astype(jnp.uint32)
+    return jax.lax.scan(next_digit, (jnp.zeros((), jnp.uint32), rank), shifts)[0][0]

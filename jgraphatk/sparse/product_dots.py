@@ -15,8 +15,8 @@ from jgraphatk.sparse.matrix import SparseMatrix
 from jgraphatk.sparse.norms import flat_entries
 from jgraphatk.sparse.operator import Operator
 
-_PIECE = 8  # Rows are read in pieces of this many slots, which share the cost of being found.
-_TILE_PIECES, _TABLE_CELLS = (2**10, 2**18), (2**20, 2**26)
+_PIECE = 16  # Rows are read in pieces of this many slots, which share the cost of being found.
+_TILE_PIECES, _TABLE_CELLS = (2**9, 2**17), (2**20, 2**26)
 
 
 def product_dots(
@@ -84,6 +84,8 @@ def _sweep(
     before = jnp.cumulative_sum(counts, include_initial=True)
     bounds = jnp.searchsorted(terms.rows, np.arange(0, shape[0] + height, height).clip(max=shape[0]))
     bounds = bounds.astype(int)
+    # One look-up finds all of a term. Its first slot is counted as if all pieces before it were its own.
+    listed = jnp.stack([terms.entries, terms.rows, terms.starts - _PIECE * before[:-1], terms.stops], 1)
 
     def add(table: Array, entries: Array, slots: Array, cells: Array) -> Array:
         terms = gather(shares, entries)[:, None] * gather(values, slots)
@@ -98,13 +100,13 @@ def _sweep(
                 ends = before.at[term + 1 + jnp.arange(size)].get(mode="clip") - piece
                 reached = term + jnp.zeros(size + 1, int).at[ends].set(1, mode="drop").cumsum()
                 pieces, own = piece + jnp.arange(size), reached[:-1].clip(max=len(shares) - 1)
-                first = gather(terms.starts, own) + _PIECE * (pieces - gather(before, own))
-                slots = first[:, None] + jnp.arange(_PIECE)[None]
-                is_used = slots < jnp.where(pieces < end, gather(terms.stops, own), 0)[:, None]
-                slots, row = jnp.where(is_used, slots, 0), gather(terms.rows, own) - group * height
+                entries, rows, firsts, stops = gather(listed, own).T
+                slots = (firsts + _PIECE * pieces)[:, None] + jnp.arange(_PIECE)[None]
+                is_used = (pieces < end)[:, None] & (slots < stops[:, None])
+                slots, row = jnp.where(is_used, slots, 0), rows - group * height
                 cells = row[:, None] * shape[1] + gather(terms.columns, slots)
                 cells = jnp.where(is_used, cells, height * shape[1])
-                return piece + size, reached[-1], visit(total, gather(terms.entries, own), slots, cells)
+                return piece + size, reached[-1], visit(total, entries, slots, cells)
 
             start = before[bounds[group]], bounds[group], total
             return jax.lax.while_loop(lambda state: state[0] < end, step, start)[2]
