@@ -16,7 +16,7 @@ def quantiles(values: Float[Array, "n"], *shares: float) -> Float[Array, "shares
     values = jax.lax.stop_gradient(abs(values)).astype(jnp.float32)
     # Such floats are ordered as their bits are, with NaN last, and whole numbers are far cheaper to sort.
     ordered = jax.lax.sort(values.view(jnp.uint32), is_stable=False).view(jnp.float32)
-    places = jnp.array(shares, jnp.float32) * ((values >= 0).sum() - 1)
+    places = jnp.array(shares, jnp.float32) * ((~jnp.isnan(values)).sum() - 1)
     low, high = ordered[jnp.floor(places).astype(int)], ordered[jnp.ceil(places).astype(int)]
     return jnp.where(places < 0, 0, low + places % 1 * (high - low))
 
