@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+import zlib
 from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias, TypeVar
 
@@ -24,7 +25,7 @@ from jgraphatk.tracing import is_traced
 
 Value = TypeVar("Value")
 
-_LAID_OUT: dict[int, dict[Hashable, Any]] = {}
+_LAID_OUT: dict[int, tuple[Hashable, dict[Hashable, Any]]] = {}
 
 
 class GraphArrays(struct.PyTreeNode):
@@ -128,7 +129,7 @@ def for_scoring(graph: GraphLike) -> GraphArrays:
 
 
 def to_host(graph: GraphArrays, like: Graph | None = None) -> Graph:
-    """The `Graph` of the edges that weigh over ½. Ids, notes and splits are those of `like`, if given."""
+    """The `Graph` of the edges that weigh over ½. Ids and notes are those of `like`, if given."""
 
     def as_scipy(matrix: Operator) -> sp.csr_array:
         rows, columns, values = jax.device_get(matrix.entries())
@@ -143,8 +144,9 @@ def to_host(graph: GraphArrays, like: Graph | None = None) -> Graph:
     if like is None:
         return Graph(edges, as_scipy(graph.features), labels, sides=jax.device_get(graph.sides))
     labels = np.concatenate([like.labels, labels[like.num_nodes :]])
-    fakes = graph.num_nodes - like.num_original_nodes
-    return like.replace(edges=edges, features=as_scipy(graph.features), labels=labels, num_fake_nodes=fakes)
+    # `like` may be the whole graph, whose held-out edges must not reach whoever is shown a training graph.
+    like = like.replace(num_fake_nodes=graph.num_nodes - like.num_original_nodes, held_out_edges=None)
+    return like.replace(edges=edges, features=as_scipy(graph.features), labels=labels)
 
 
 @jax.jit
@@ -154,12 +156,13 @@ def all_sides(adjacency: Operator, sides: Bool[Array, "known"]) -> Bool[Array, "
     return jnp.concatenate([sides, (adjacency @ signs[:, None])[len(sides) :, 0] < 0])
 
 
-def _once(owner: Any, devices: int, work: Callable[[], Value]) -> Value:
+def _once(owner: Any, devices: int, work: Callable[[], Value], version: Hashable = None) -> Value:
     """work(), kept for as long as its owner lives. The owner does not hold it, so it still pickles."""
     if id(owner) not in _LAID_OUT:
-        _LAID_OUT[id(owner)] = {}
         weakref.finalize(owner, _LAID_OUT.pop, id(owner), None)
-    kept, place = _LAID_OUT[id(owner)], (devices, jax.config.values["jax_default_device"])
+    known, kept = _LAID_OUT.get(id(owner), (version, {}))
+    _LAID_OUT[id(owner)] = version, (kept := kept if known == version else {})
+    place = devices, jax.config.values["jax_default_device"]
     if place not in kept:
         with jax.core.eval_context():  # A caller's trace must not reach what outlives it.
             kept[place] = work()
@@ -170,8 +173,10 @@ def _lay_out(graph: Graph, devices: int) -> GraphArrays:
     looped = graph.adjacency + sp.eye_array(graph.num_nodes, dtype=np.float32, format="csr")
     looped.setdiag(0)
     adjacency = SparseMatrix.from_scipy(looped, devices)
-    # The graphs of all splits share one matrix of features.
-    features = _once(graph.features, devices, lambda: sparse.from_scipy(graph.features, devices))
+    # The graphs of all splits share one matrix of features, which its owner may have changed in between.
+    rows = graph.features
+    content = [zlib.crc32(np.ascontiguousarray(part)) for part in (rows.data, rows.indices, rows.indptr)]
+    features = _once(rows, devices, lambda: sparse.from_scipy(rows, devices), (rows.shape, *content))
     is_node, labels = jax.device_put((np.ones(graph.num_nodes, bool), graph.labels))
     sides = None if graph.sides is None else all_sides(adjacency, graph.sides)
     return GraphArrays(features, adjacency, is_node, labels, sides, graph.has_features)

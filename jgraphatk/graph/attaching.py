@@ -4,6 +4,7 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jgraphatk.errors import InputError
@@ -39,7 +40,7 @@ def attach_edges(
             f"{len(weights)} weights need edges of shape ({len(weights)}, 2), not {jnp.shape(edges)}"
         )
     if not is_traced():
-        checked_edges(edges, size)
+        checked_edges(np.asarray(edges)[np.asarray(weights) != 0], size)
     one_way = _loopless(edges, weights, size)
     return _grown(graph, features, (one_way, one_way.T), ((0, 0), (0, 0)))
 
@@ -125,7 +126,7 @@ def _room(is_node: Array, labels: Array | None, count: int) -> tuple[EdgeList, A
 @functools.partial(jax.jit, static_argnames="size")
 def _loopless(edges: Array, weights: Array, size: int) -> EdgeList:
     # A self-loop moves off the diagonal with weight 0; there, `with_diagonal` would count it again.
-    rows, columns = edges.astype(jnp.int32).T
+    rows, columns = edges.astype(jnp.int32).clip(0, size - 1).T  # An unused row may hold any numbers.
     loop = rows == columns
     columns = jnp.where(loop, (columns + 1) % size, columns)
     return EdgeList(rows, columns, jnp.where(loop, 0, weights).astype(jnp.float32), (size, size))

@@ -116,23 +116,25 @@ def inject(graph: GraphLike, injection: Injection) -> Graph | GraphArrays:
       >>> inject(graph, Injection(np.ones((1, 2)), np.array([(1, 2)]))).edges.tolist()
       [[0, 1], [1, 2]]
     """
+    if injection.labels is not None and np.shape(injection.labels) != (injection.num_nodes,):
+        raise InputError(f"{injection.num_nodes:,} new nodes need a label each, or none at all")
     if isinstance(graph, Graph) and not is_traced():
         return _inject_on_host(graph, injection)
     arrays = to_arrays(graph)
     if injection.flipped_edges is not None:
         arrays = flip_edges(arrays, *weighted_pairs(injection.flipped_edges, injection.flip_weights))
-    if not injection.num_nodes:
+    if not (injection.num_nodes or len(injection.edges)):
         return arrays
     grown = attach_edges(arrays, _rows(injection), *weighted_pairs(injection.edges, injection.weights))
     if injection.labels is None or arrays.labels is None:
         return grown
-    return grown.replace(labels=jnp.concatenate([arrays.labels, injection.labels], dtype=jnp.int32))
+    return grown.replace(labels=jnp.append(arrays.labels, jnp.asarray(injection.labels, jnp.int32)))
 
 
 def weighted_pairs(pairs: Array | np.ndarray, weights: Array | np.ndarray | None) -> tuple[Array, Array]:
     """Pairs and their weights. Those from the host are padded, so that few sizes are compiled."""
     weights = np.ones(len(pairs), np.float32) if weights is None else weights
-    if isinstance(pairs, np.ndarray) and isinstance(weights, np.ndarray):
+    if not (isinstance(pairs, jax.Array) or isinstance(weights, jax.Array)):
         size = capacity(len(pairs))
         pairs, weights = np.resize(pairs, (size, 2)), np.pad(weights, (0, size - len(weights)))
     return jax.device_put((pairs, weights))

@@ -49,6 +49,30 @@ def test_a_graph_is_laid_out_once_also_under_a_trace_and_freed_with_its_owner():
     assert kept() is None
 
 
+def test_a_matrix_that_was_changed_and_used_for_another_graph_is_laid_out_anew():
+    features = GRAPH.features.copy()
+    assert_holds(jg.to_arrays(GRAPH.replace(features=features)), FEATURES, ADJACENCY)
+    features.data *= 2
+    assert_holds(jg.to_arrays(GRAPH.replace(features=features)), 2 * FEATURES, ADJACENCY)
+
+
+@pytest.mark.parametrize("place", [lambda graph: graph, jg.to_arrays])
+def test_an_injection_may_hold_lists_and_unused_rows_of_any_numbers(place):
+    fake = jg.Injection(NEW_FEATURES[:1], [(0, 5), (-1, -1), (99, 2)], [1, 0, 0], labels=[1])
+    injected, adjacency = jg.to_arrays(jg.inject(place(GRAPH), fake)), np.pad(ADJACENCY, (0, 1))
+    adjacency[[0, 5], [5, 0]] = 1
+    assert_holds(injected, np.vstack([FEATURES, NEW_FEATURES[:1]]), adjacency)
+    assert injected.labels.tolist() == [0, 1, 0, 1, -1, 1]
+    with pytest.raises(InputError, match="a label each"):
+        jg.inject(place(GRAPH), fake.replace(labels=np.array([0, 1])))
+
+
+@pytest.mark.parametrize("place", [lambda graph: graph, jg.to_arrays])
+def test_the_edges_of_an_injection_without_nodes_are_not_lost(place):
+    injected = jg.inject(place(GRAPH), jg.Injection(NEW_FEATURES[:0], np.array([(0, 4)])))
+    assert jg.to_arrays(injected).adjacency.row_sums().tolist() == [2, 3, 1, 1, 1]
+
+
 PERTURBATION = jg.Injection(
     sp.csr_array(NEW_FEATURES * [0, 1, 0, 0, 0]),
     np.array([(0, 5), (5, 6), (2, 6)]),
