@@ -26,7 +26,7 @@ def once(owner: object, work: Callable[[], Value], features: Operator, *settings
         return work()
     kept = vars(owner).setdefault("kept", {})
     identity = id(features), *(np.asarray(setting).tobytes() for setting in settings)
-    if identity not in kept:
+    if (found := kept.get(identity)) is None:  # It is read once, as another thread may clear it.
         kept.clear()  # Two results at once would double the memory.
-        kept[identity] = work(), features  # While they are held, no other object takes their id.
-    return kept[identity][0]
+        kept[identity] = found = work(), features  # While they are held, no other object takes their id.
+    return found[0]

@@ -64,6 +64,8 @@ def chain(*defenses: Defense) -> Defense:
     Returns:
       One defence, with as many members as the largest ensemble among them.
     """
+    if strays := [type(part).__name__ for part in defenses if not isinstance(part, Defense)]:
+        raise SettingError(f"a chain joins Defenses, as in chain(prune(), screen()), and not a {strays[0]}")
     scorers = [defense.score_links for defense in defenses if defense.score_links is not None]
     if len(scorers) > 1:
         raise SettingError("only one defence of a chain can change how links are scored")

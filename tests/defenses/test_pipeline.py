@@ -1,5 +1,7 @@
 """Defences as pytrees around a model."""
 
+import types
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jgraphatk import graph as jg
 from jgraphatk.defenses import Defense, Purifier, chain, fit_pipeline, reweighted
+from jgraphatk.defenses.clean_part import once
 from jgraphatk.errors import SettingError
 
 KEY = jax.random.key(0)
@@ -92,3 +95,25 @@ def test_a_host_purifier_is_shown_the_users_ids():
 def test_a_purifier_that_drops_a_node_is_refused():
     with pytest.raises(SettingError, match="keep all 4 nodes"):
         degrees(Defense(inference=lambda key, graph: jg.subgraph(graph, np.arange(4) != 1)))
+
+
+def test_a_host_purifier_is_not_shown_the_users_held_out_edges():
+    whole, shown = jg.with_edge_split(STAR, [(0, 2)], [(0, 3)]), []
+    training_graph = STAR.replace(edges=STAR.edges[[0, 3]])
+    defense = Defense(training=lambda key, graph: shown.append(graph) or graph)
+    fit_pipeline(KEY, fit, training_graph, defense.for_graph(whole))
+    assert shown[0].held_out_edges is None
+    assert shown[0].edges.tolist() == [[0, 1], [2, 3]]
+
+
+def test_a_chain_of_anything_but_defences_is_refused():
+    with pytest.raises(SettingError, match="not a list"):
+        chain([Defense(), Defense()])
+
+
+def test_shared_work_is_returned_although_another_thread_clears_it_at_once():
+    class Cleared(dict):
+        def __setitem__(self, identity, value):
+            pass
+
+    assert once(types.SimpleNamespace(kept=Cleared()), lambda: 7, None) == 7
