@@ -1,6 +1,7 @@
 """The proxy: a GAE that the attacker trains on the training graph alone."""
 
 import functools
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -39,13 +40,13 @@ class Proxy(struct.PyTreeNode):
     num_validation: int = struct.field(pytree_node=False, default=0)
 
     def __call__(self) -> LinkPredictor:
-        is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(self))
-        return self._fit() if is_traced else self._trained
-
-    @functools.cached_property
-    def _trained(self) -> LinkPredictor:
-        with jax.core.eval_context():  # A caller's trace must not reach what outlives it.
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(self)):
             return self._fit()
+        # Python 3.11's cached_property has one lock for all objects, so a sweep's threads would take turns.
+        if "trained" not in vars(self):
+            with jax.core.eval_context():  # A caller's trace must not reach what outlives it.
+                vars(self)["trained"] = self._fit()
+        return cast(LinkPredictor, vars(self)["trained"])
 
     def _fit(self) -> LinkPredictor:
         graph = to_arrays(self.graph, devices=self.schedule.devices).unlabelled()

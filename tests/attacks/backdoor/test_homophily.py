@@ -1,4 +1,6 @@
 import dataclasses
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -13,7 +15,7 @@ from jgraphatk.attacks.backdoor import (
     make_attacker,
 )
 from jgraphatk.attacks.backdoor.homophily import feature_probabilities
-from jgraphatk.attacks.backdoor.proxy import hold_out
+from jgraphatk.attacks.backdoor.proxy import Proxy, hold_out
 from jgraphatk.errors import InputError
 from jgraphatk.graph import check_injection, make_graph, split_links, to_arrays
 from jgraphatk.graph.pairs import is_among, unique_pairs
@@ -189,3 +191,10 @@ def test_the_search_of_all_pairs_refuses_what_it_would_rank_wrongly(attacker):
         least_likely_pairs(proxy.replace(model=models.gae(decoder=MlpDecoder())), graph, 3)
     with pytest.raises(InputError, match="bipartite"):
         least_likely_pairs(proxy, graph.replace(sides=np.arange(200) < 100), 3)
+
+
+def test_the_proxies_of_two_threads_train_side_by_side(attacker, monkeypatch):
+    both_training = threading.Barrier(2, timeout=30)
+    monkeypatch.setattr(Proxy, "_fit", lambda proxy: both_training.wait())
+    with ThreadPoolExecutor(2) as threads:
+        assert sorted(threads.map(lambda _: attacker.proxy.replace()(), range(2))) == [0, 1]
