@@ -1,6 +1,7 @@
 """The package's layers import one way, and the lowest of them is light."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -65,3 +66,10 @@ def test_settings_load_neither_jax_nor_numpy():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "jgraphatk.settings.config" in loaded.stdout.split()
     assert not {"jax", "numpy"} & set(loaded.stdout.split())
+
+
+def test_the_librarys_errors_name_settings_and_not_flags():
+    files = set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("cli/*.py"))
+    nodes = (node for file in files for node in ast.walk(ast.parse(file.read_bytes())))
+    raised = [ast.unparse(node) for node in nodes if isinstance(node, ast.Raise)]
+    assert raised and not [text for text in raised if re.search("--[a-z]", text)]

@@ -14,7 +14,7 @@ from jgraphatk.text import listing
 
 _TELLING_ROWS = 20  # In a shorter list, any of these signs arises by chance.
 _FEW_VALUES, _MANY_TIMES = 20, 5
-_ONE_KIND = "a number in both columns is one node (--bipartite=columns keeps users and items apart)"
+_ONE_KIND = "a number in both columns is one node (`bipartite=columns` keeps users and items apart)"
 
 
 def counted_nodes(table: Table, draft: Draft) -> np.ndarray | None:

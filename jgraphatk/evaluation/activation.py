@@ -52,7 +52,7 @@ def activate(key: PRNGKeyArray, split: LinkSplit, backdoor: Backdoor, size: int 
     tested = ~is_among(split.test_negatives, flipped)
     pairs = split.test_negatives[tested]
     if not len(pairs):
-        raise InputError("every test non-edge was poisoned, so none is left to trigger; lower --poison_rate")
+        raise InputError("every test non-edge was poisoned, so none is left to trigger; lower `poison_rate`")
     size = min(size or usual_batch(len(split.train_negatives), len(flipped)), len(pairs))
     grouped = np.resize(pairs, (-(-len(pairs) // size), size, 2))
     triggers = []

@@ -50,7 +50,8 @@ def fit(
 ) -> Fit:
     """Trains until the validation loss has not fallen for `patience` epochs, and restores the best weights.
 
-    It works under `jit` and `vmap`, and can be differentiated through.
+    It works under `jit` and `vmap`, and can be differentiated through. A derivative in a value that the
+    optimiser holds, such as its step size, needs a `patience` of 0.
 
     Args:
       key: decides the first weights, and each epoch's noise.

@@ -119,7 +119,7 @@ def test_users_and_items_without_a_header_are_told_of_the_flag(write):
     path = write(
         "plays.tsv", "".join(f"{u}\t{(3 * u + 5 * k) % 20}\t{4 + k}\n" for u in range(10) for k in range(4))
     )
-    assert any("--bipartite=columns" in note for note in data.load(path).notes)
+    assert any("`bipartite=columns`" in note for note in data.load(path).notes)
     assert counts(data.load(path, bipartite="columns")) == (30, 40)
     assert not any(
         "--bipartite" in note for note in data.load(write("both.txt", rows("{u} {v}\n{v} {u}"))).notes
