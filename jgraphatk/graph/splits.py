@@ -105,6 +105,8 @@ def make_link_split(
 ) -> LinkSplit:
     """Adds the non-edges to a given division of the edges."""
     n, sides = train_graph.num_nodes, train_graph.sides
+    if sides is not None and len(sides) < n:  # Nodes that were injected earlier take a side by their edges.
+        sides = np.asarray(to_arrays(train_graph).sides)
     pool = sample_pairs(rng, n, len(train_graph.edges), train_graph.edges, sides)
     taken = unique_pairs(np.concatenate([train_graph.edges, val_edges, test_edges, pool]))
     held_out = len(val_edges) + len(test_edges)

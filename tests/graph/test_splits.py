@@ -5,7 +5,16 @@ import numpy as np
 import pytest
 
 from jgraphatk.errors import InputError
-from jgraphatk.graph import Injection, make_graph, poison_links, poison_nodes, split_links, split_nodes
+from jgraphatk.graph import (
+    Injection,
+    inject,
+    make_graph,
+    poison_links,
+    poison_nodes,
+    split_links,
+    split_nodes,
+    with_sides,
+)
 from jgraphatk.graph.splits import make_link_split
 
 KEY = jax.random.key(0)
@@ -127,3 +136,13 @@ def test_fake_nodes_join_the_training_set_only_if_they_carry_labels(small_graph)
     assert poisoned.train.tolist() == [*split.train, 200, 201]
     assert graph.labels[200:].tolist() == [2, 1]
     np.testing.assert_array_equal(poisoned.test, split.test)
+
+
+def test_a_bipartite_graph_that_holds_a_fake_node_is_split_across_its_sides():
+    sides = np.arange(41) >= 20
+    clean = with_sides(make_graph([(u, 20 + (u + k) % 20) for u in range(20) for k in range(3)]), sides[:40])
+    fake = Injection(np.ones((1, clean.num_features)), np.array([(u, 40) for u in range(8)]))
+    split = split_links(KEY, graph := inject(clean, fake))
+    check_link_split(graph, split)
+    assert np.not_equal(*sides[split.calibration_negatives].T).all()
+    assert 40 in split.calibration_negatives
