@@ -14,7 +14,7 @@ from jgraphatk.errors import SettingError
 from jgraphatk.graph import Graph, GraphArrays
 from jgraphatk.training import LinkPredictor
 
-LinkScorer = Callable[[LinkPredictor, GraphArrays, Int[Array, "pairs 2"]], Float[Array, "pairs"]]
+LinkScorer = Callable[[LinkPredictor, GraphArrays, Int[Any, "pairs 2"]], Float[Array, "pairs"]]
 
 
 class Defense(struct.PyTreeNode):

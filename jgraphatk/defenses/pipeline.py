@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
@@ -36,7 +37,7 @@ class Pipeline(struct.PyTreeNode):
 
     __call__ = logits
 
-    def score(self, graph: GraphLike, pairs: Int[Array, "pairs 2"]) -> Float[Array, "pairs"]:
+    def score(self, graph: GraphLike, pairs: Int[Array | np.ndarray, "pairs 2"]) -> Float[Array, "pairs"]:
         """A link predictor's logit for each pair of nodes of any graph."""
         score = self.defense.score_links or LinkPredictor.score
         return self.mean(graph, lambda member, purified: score(member, purified, pairs))

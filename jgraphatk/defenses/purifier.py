@@ -99,7 +99,7 @@ class HostPurifier(Purifier):
         given = jax.random.key_data(key), jax.lax.stop_gradient(graph)
         return reweighted(graph, jax.pure_callback(self._kept, shape, *given, vmap_method="sequential"))
 
-    def _kept(self, key_data: np.ndarray, graph: GraphArrays) -> np.ndarray:
+    def _kept(self, key_data: Array, graph: GraphArrays) -> np.ndarray:
         before = to_host(graph, self.source)
         after = self.function(jax.random.wrap_key_data(key_data), before)
         if not is_among(after.edges, before.edges).all() or (after.features != before.features).nnz:

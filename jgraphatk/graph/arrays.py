@@ -175,7 +175,7 @@ def _lay_out(graph: Graph, devices: int) -> GraphArrays:
     adjacency = SparseMatrix.from_scipy(looped, devices)
     # The graphs of all splits share one matrix of features, which its owner may have changed in between.
     rows = graph.features
-    content = [zlib.crc32(np.ascontiguousarray(part)) for part in (rows.data, rows.indices, rows.indptr)]
+    content = [zlib.crc32(part.ravel().data) for part in (rows.data, rows.indices, rows.indptr)]
     features = _once(rows, devices, lambda: sparse.from_scipy(rows, devices), (rows.shape, *content))
     is_node, labels = jax.device_put((np.ones(graph.num_nodes, bool), graph.labels))
     sides = None if graph.sides is None else all_sides(adjacency, graph.sides)

@@ -150,15 +150,14 @@ def _rows(injection: Injection) -> Array | Operator:
     if isinstance(rows, SparseMatrix):
         return rows
     if not sp.issparse(rows):
-        return rows.astype(jnp.float32)
+        return jax.device_put(rows.astype(jnp.float32))
     entries, cells = injection.sparse_features().tocoo(), rows.shape[0] * rows.shape[1]
     if entries.nnz > _DENSE_FROM * cells:
         return jax.device_put(entries.toarray())
     padding = (0, room_for(int(entries.nnz), cells) - entries.nnz)
     padded_rows = np.pad(entries.row, padding, constant_values=rows.shape[0])
-    return _from_sorted(
-        Entries(padded_rows, np.pad(entries.col, padding), np.pad(entries.data, padding)), rows.shape
-    )
+    padded = jax.device_put((padded_rows, np.pad(entries.col, padding), np.pad(entries.data, padding)))
+    return _from_sorted(Entries(*padded), rows.shape)
 
 
 _from_sorted = jax.jit(from_sorted, static_argnames="shape")

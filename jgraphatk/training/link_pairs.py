@@ -91,8 +91,9 @@ def _pair_sets(
     adjacency: Operator, planted: Array, val_edges: Array, val_negatives: Array
 ) -> tuple[Operator, tuple[SparseMatrix, ...], EdgeList]:
     (clean, added), shape = clean_and_added(adjacency), adjacency.shape
-    signs = np.repeat(np.float32([1, -1]), [len(val_edges), len(val_negatives)])
-    val_pairs = EdgeList(*jnp.concatenate([val_edges, val_negatives]).T, jnp.asarray(signs), shape)
+    signs = np.repeat(np.array([1, -1], np.float32), [len(val_edges), len(val_negatives)])
+    first, second = jnp.concatenate([val_edges, val_negatives]).T
+    val_pairs = EdgeList(first, second, jnp.asarray(signs), shape)
     above = clean.pattern.rows < clean.pattern.columns
     upper = select(clean, above, max(1, (len(clean.values) - clean.shape[0]) // 2))
     if not len(added.rows) + len(planted):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
@@ -47,7 +48,7 @@ class LinkPredictor(struct.PyTreeNode):
         """An embedding for each node of any graph."""
         return fetched(_embed(self.model, self.variables, for_scoring(graph)))
 
-    def score(self, graph: GraphLike, pairs: Int[Array, "pairs 2"]) -> Float[Array, "pairs"]:
+    def score(self, graph: GraphLike, pairs: Int[Array | np.ndarray, "pairs 2"]) -> Float[Array, "pairs"]:
         """The logit of a link for each pair of nodes of any graph."""
         arrays = for_scoring(graph)
         pairs = pairs if is_traced() else checked_edges(pairs, arrays.num_nodes)

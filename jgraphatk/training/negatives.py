@@ -26,7 +26,7 @@ class NegativeSampler(struct.PyTreeNode):
       per_node: the number of shifts.
     """
 
-    permutation: Int[Array, "2 n"]
+    permutation: Int[Array | np.ndarray, "2 n"]
     per_node: int = struct.field(pytree_node=False)
 
     @classmethod

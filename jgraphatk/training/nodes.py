@@ -54,8 +54,8 @@ _logits = jax.jit(lambda model, variables, graph: model.apply(variables, graph, 
 class Labelled(struct.PyTreeNode):
     """Some nodes and their classes."""
 
-    nodes: Int[Array, "count"]
-    labels: Int[Array, "count"]
+    nodes: Int[Array | np.ndarray, "count"]
+    labels: Int[Array | np.ndarray, "count"]
 
     def cross_entropy(self, logits: Float[Array, "n classes"]) -> Float[Array, ""]:
         """The mean of −log softmax(logits)[label] over these nodes; NaN if a label has no logit."""
@@ -87,7 +87,7 @@ def node_data(
     """
     arrays = to_arrays(graph, devices=devices)
     known = arrays.labels if labels is None else labels
-    if np.shape(known) != (arrays.num_nodes,):
+    if known is None or np.shape(known) != (arrays.num_nodes,):
         raise InputError(
             f"training needs a class, or -1, for each of the {arrays.num_nodes:,} nodes; give `labels`"
         )
