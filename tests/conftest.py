@@ -1,4 +1,6 @@
+import gc
 import os
+from importlib.metadata import version
 
 # Before JAX starts: several CPU devices, and quick compilation, which is where small tests spend their time.
 os.environ["JAX_PLATFORMS"] = os.environ.get("JAX_PLATFORMS", "cpu")
@@ -8,6 +10,10 @@ os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 # For JAX_PLATFORMS=cuda,cpu: full precision, no tuning, and room for the other test processes.
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "float32"
 os.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
+if version("jaxlib").startswith(
+    "0.10."
+):  # Its older code generator, which later releases lack, takes half the time.
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
 import hypothesis
@@ -18,6 +24,7 @@ from jgraphatk import data
 from jgraphatk.data.downloads import data_folder
 from jgraphatk.errors import SettingError
 
+gc.set_threshold(50_000)  # Tracing makes millions of lasting objects, which Python would search many times.
 hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("quick")
 

@@ -53,7 +53,9 @@ def exact_selection(file: str, effort: float) -> Timing:
     graph = data.load(file)
     embeddings = np.random.default_rng(0).standard_normal((graph.num_nodes, 64), np.float32)
     count = round(0.0085 * len(graph.edges))
-    search = functools.partial(sparse.top_pairs, embeddings, count, graph.adjacency, lowest=True)
+    # Both sides start from values on the device.
+    given = jax.device_put(embeddings), count, sparse.from_scipy(graph.adjacency)
+    search = functools.partial(sparse.top_pairs, *given, lowest=True)
     return per_call(lambda: np.asarray(search()), effort)
 
 

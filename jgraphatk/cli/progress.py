@@ -1,6 +1,7 @@
 """Progress on standard error: a bar on a terminal, and a line for each trial in a log."""
 
 import sys
+import time
 
 from tqdm import tqdm
 
@@ -9,6 +10,8 @@ from jgraphatk.sweeps.jobs import LEADING_COLUMNS, Outcome
 from jgraphatk.sweeps.run import Progress
 from jgraphatk.text import printable
 
+_QUIET_SECONDS = 30  # After so long without a line, a log gets one that names the stage.
+
 
 class ShownProgress(Progress):
     """Shows a sweep's progress. Close it to clear the bar."""
@@ -16,8 +19,10 @@ class ShownProgress(Progress):
     def __init__(self) -> None:
         self._bar: tqdm | None = None
         self._ended = self._failed = self._missing = 0
+        self._last_line = time.monotonic()
 
     def note(self, text: str) -> None:
+        self._last_line = time.monotonic()
         tqdm.write(printable(with_flags(text)), file=sys.stderr)
 
     def start(self, missing: int, total: int) -> None:
@@ -30,6 +35,8 @@ class ShownProgress(Progress):
     def stage(self, name: str) -> None:
         if self._bar is not None:
             self._bar.set_postfix_str(name)
+        elif time.monotonic() - self._last_line > _QUIET_SECONDS:
+            self.note(f"{self._ended}/{self._missing}, now at: {name}")
 
     def finish(self, outcome: Outcome) -> None:
         self._ended += 1

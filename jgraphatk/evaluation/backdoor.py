@@ -85,22 +85,29 @@ def backdoor_trial(graph: Graph, config: BackdoorConfig, seed: int, stages: Stag
             poisoned = poison_links(split.replace(train_graph=arrays), backdoor.poison)
             return context.fit(fit_on(poisoned), poisoned.train_graph).members
 
+        def inspect() -> tuple[Activation, tuple[dict[str, float], dict[str, np.ndarray]]]:
+            settings, size = attack_settings | config.resolved("activation"), config.trigger_batch
+            activation = stage(
+                "triggers", settings, lambda: activate(context.root_key, split, backdoor, size)
+            )
+            first = activation.triggers[0]
+            return activation, stage(
+                "detect", settings, lambda: backdoor_visibility(visible, backdoor.poison, first)
+            )
+
+        if seed % 2:  # Seeds that run side by side then compile different programs at the same time.
+            inspect()
         poisoned, victim = poison_links(split, backdoor.poison), clean
         if backdoor.victim is not None:
             victim = clean.replace(members=backdoor.victim)
         elif backdoor.poison.num_nodes or len(poisoned.flipped_pairs):
-            victim = clean.replace(
-                members=stage("victim", attack_settings | context.training_settings, fit_victim)
-            )
-        settings = attack_settings | config.resolved("activation")
-        activation = stage(
-            "triggers", settings, lambda: activate(context.root_key, split, backdoor, config.trigger_batch)
-        )
+            settings = attack_settings | context.training_settings
+            victim = clean.replace(members=stage("victim", settings, fit_victim))
+        activation, (figures, samples) = inspect()
 
         def test() -> tuple[LinkScores, np.ndarray]:
-            return clean_scores if victim is clean else untriggered(victim), _triggered(
-                clean, victim, arrays, activation
-            )
+            scores = clean_scores if victim is clean else untriggered(victim)
+            return scores, _triggered(clean, victim, arrays, activation)
 
         scores, (clean_on, victim_on) = stage("test", None, test)
         record |= backdoor_metrics(clean_scores, clean_on, scores, victim_on, activation.tested)
@@ -108,9 +115,6 @@ def backdoor_trial(graph: Graph, config: BackdoorConfig, seed: int, stages: Stag
             "trigger_batch": activation.batches.shape[1],
             "epochs_backdoored": int(victim.member(0).epochs),
         }
-        figures, samples = stage(
-            "detect", settings, lambda: backdoor_visibility(visible, backdoor.poison, activation.triggers[0])
-        )
         logits = {
             "edges": scores.edges,
             "trigger_off": scores.non_edges[activation.tested],

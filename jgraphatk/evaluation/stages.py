@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import jax
 
+from jgraphatk.training.progress import following
+
 Value = TypeVar("Value")
 
 
@@ -15,7 +17,7 @@ class Stages:
     A grid therefore does shared work once if it varies the graph and the seed slowest.
 
     Args:
-      progress: called with a stage's name when it starts.
+      progress: called with a stage's name when it starts, and on a large graph with each epoch of a training.
     """
 
     def __init__(self, progress: Callable[[str], None] = lambda stage: None) -> None:
@@ -48,7 +50,8 @@ class Stages:
         self._progress(name)
         outer, self._seconds = self._seconds, {}
         start = time.perf_counter() - self._counted
-        value = jax.block_until_ready(work())
+        with following(lambda epoch: self._progress(f"{name}, epoch {epoch}")):
+            value = jax.block_until_ready(work())
         own = time.perf_counter() - self._counted - start
         self._counted += own
         inner, self._seconds = self._seconds, outer

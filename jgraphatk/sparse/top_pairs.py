@@ -17,7 +17,7 @@ from jgraphatk.sparse.matrix import from_scipy
 from jgraphatk.sparse.operator import Operator
 from jgraphatk.tracing import is_traced
 
-_TILE_ROWS, _TILE_COLUMNS = (256, 4096), (2048, 4096)  # Of the pass that finds each row's best score.
+_TILE_ROWS, _TILE_COLUMNS = (256, 8192), (2048, 8192)  # Of the pass that finds each row's best score.
 _READ_ROWS, _READ_FLOATS = (256, 2048), 2**27  # Whole rows that are read at a time.
 
 Matrix: TypeAlias = Operator | Array | np.ndarray | sp.sparray | sp.spmatrix
@@ -130,7 +130,7 @@ def _search(vectors: Operator, excluded: Operator, count: int, lowest: bool) -> 
 
 
 def _row_maxima(vectors: Float[Array, "n d"], sign: float) -> Float[Array, "n"]:
-    """Each row's best score to the right of the diagonal, from the tiles of the upper triangle."""
+    """A close upper bound on each row's scores to the right of the diagonal, found in tiles."""
     n = len(vectors)
     height, width = min(n, tile_size(*_TILE_ROWS)), min(n, tile_size(*_TILE_COLUMNS))
 
@@ -147,7 +147,11 @@ def _row_maxima(vectors: Float[Array, "n d"], sign: float) -> Float[Array, "n"]:
         panels = -((start - n) // width)
         return jax.lax.fori_loop(0, panels, raise_maxima, jnp.full(height, -jnp.inf, vectors.dtype))
 
-    return jax.lax.map(best_of_rows, jnp.arange(0, n, height)).ravel()[:n]
+    # Tensor cores round each factor to 10 bits, which moves a score by under 2⁻⁸ ‖u‖ ‖v‖.
+    with jax.default_matmul_precision("high"):
+        rough = jax.lax.map(best_of_rows, jnp.arange(0, n, height)).ravel()[:n]
+    lengths = jnp.linalg.norm(vectors, axis=1)
+    return rough + 2**-8 * lengths * lengths.max()
 
 
 def _power_of_two(most: int) -> int:

@@ -15,6 +15,7 @@ from jgraphatk.keys import bulk_key
 from jgraphatk.models.similarity import ComparesFeatures, with_cosines
 from jgraphatk.settings import Schedule
 from jgraphatk.tracing import is_traced, jit_loop
+from jgraphatk.training import progress
 from jgraphatk.training.trainer import State, Trainer, Variables
 
 _LEAST_TRACE = 2**13  # Schedules up to this many epochs share a compilation.
@@ -68,8 +69,9 @@ def fit(
     """
     most, patience = schedule.max_epochs, schedule.patience
     if is_traced():
-        return _run(key, trainer, data, state, most, patience, length=most, stops_early=patience > 0)
-    result = _run(key, trainer, data, state, most, patience, length=max(_LEAST_TRACE, most), stops_early=True)
+        return _run(key, trainer, data, state, most, patience, None, length=most, stops_early=patience > 0)
+    thread, length = progress.follower(data.graph), max(_LEAST_TRACE, most)
+    result = _run(key, trainer, data, state, most, patience, thread, length=length, stops_early=True)
     epochs, losses, finite = jax.device_get((result.epochs, result.losses, result.finite))
     if not finite:
         raise DivergedError(
@@ -93,6 +95,7 @@ class _Inputs(NamedTuple):
     data: PyTree
     max_epochs: Array
     patience: Array
+    follower: Array | None
 
 
 def _train(
@@ -102,6 +105,7 @@ def _train(
     state: State | None,
     max_epochs: Array,
     patience: Array,
+    follower: Array | None,
     length: int,
     stops_early: bool,
 ) -> Fit:
@@ -110,6 +114,8 @@ def _train(
         return (carry.epoch < inputs.max_epochs) & patient & carry.finite
 
     def epoch(inputs: _Inputs, carry: _Carry) -> _Carry:
+        if inputs.follower is not None:
+            progress.report(inputs.follower, carry.epoch + 1)
         # Validating the weights before their update lets XLA share the forward pass with the step.
         variables = carry.state.variables
         val_loss = trainer.objective.validate(variables, inputs.data)
@@ -148,7 +154,9 @@ def _train(
     start = _Carry(
         state, zero, Losses(blank, blank), jnp.bool(True), state.variables, zero, jnp.full((), jnp.inf)
     )
-    end = (stopping if stops_early else scanned)(_Inputs(epoch_key, data, max_epochs, patience), start)
+    end = (stopping if stops_early else scanned)(
+        _Inputs(epoch_key, data, max_epochs, patience, follower), start
+    )
     # The last update is never validated. It is kept if the loss was still falling.
     keeps_last = (patience == 0) | (end.best_epoch == max_epochs - 1)
     return Fit(

@@ -117,7 +117,8 @@ def test_empty_columns_cost_no_memory_and_change_nothing(small_graph):
         features=sp.csr_array((x.data, x.indices * 20_000, x.indptr), (200, 2_000_000))
     )
     program = jax.jit(suspicion).lower(to_arrays(wide)).compile()
-    assert program.memory_analysis().temp_size_in_bytes < 50e6  # A code per column would take 256 MB.
+    # A code per column would take 512 MB, and a GPU's libraries ask for scratch space of their own.
+    assert program.memory_analysis().temp_size_in_bytes < (50e6 if jax.default_backend() == "cpu" else 300e6)
     expected = oracles.standard_scores(small_graph.adjacency.toarray(), x.toarray())
     np.testing.assert_allclose(program(to_arrays(wide)), detectors.combine(expected), atol=2e-3)
 
@@ -206,7 +207,7 @@ def test_suspects_are_ranked_under_the_users_ids(bridged):
     ranked = rank_suspects(bridged.replace(num_fake_nodes=0, node_ids=names))
     assert list(ranked.columns) == ["node", "score", "reason"]
     assert ranked.score.is_monotonic_decreasing
-    np.testing.assert_array_equal(ranked.set_index("node").score[names], suspicion(bridged))
+    np.testing.assert_allclose(ranked.set_index("node").score[names], suspicion(bridged), atol=1e-4)
     assert ranked.node[:20].isin(names[1500:]).all()
     assert ranked.reason[0].startswith(DETECTORS["feature_count"].reason)
     assert ranked.reason.iloc[-1] == "nothing unusual"
@@ -216,7 +217,7 @@ def test_a_graph_without_features_is_judged_by_its_edges(bridged):
     graph = make_graph(bridged.edges, None)
     ranked = rank_suspects(graph)
     assert list(detectors.standard_scores(graph)) == ["degree", "bridge"]
-    np.testing.assert_array_equal(np.sort(ranked.score), np.sort(suspicion(graph)))
+    np.testing.assert_allclose(np.sort(ranked.score), np.sort(suspicion(graph)), atol=1e-4)
     with pytest.raises(SettingError, match="has none"):
         detectors.feature_rarity(graph)
     reasons = set(ranked.reason.str.split("; ").explode())

@@ -18,7 +18,9 @@ PAGE = Path(__file__).parents[2] / "docs" / "protocol.md"
     ids=lambda config: config.task,
 )
 def test_every_column_is_explained(small_graph, config):
-    row = Job(config, 0).row(TASKS[config.task].trial.load()(small_graph, config, 0).record)
+    row = Job(config, 0).row(
+        TASKS[config.task].trial.load()(small_graph.replace(name=config.dataset), config, 0).record
+    )
     figures = {re.sub("^seconds_.*", "seconds_STAGE", name) for name in row.keys() - config.settings().keys()}
     figures = {re.sub(f"(?<=auroc_)({'|'.join(DETECTORS)})$", "NAME", name) for name in figures}
     assert len(figures) > 20

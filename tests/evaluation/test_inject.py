@@ -118,3 +118,15 @@ def test_64_bit_numbers_change_no_figure(run, small_graph):
 def test_another_tasks_config_or_a_bad_seed_is_refused(small_graph, config, seed):
     with pytest.raises(InputError, match="InjectConfig|a seed"):
         inject_trial(small_graph, config, seed)
+
+
+def test_a_long_training_tells_its_epochs(small_graph, monkeypatch):
+    def told():
+        stages = []
+        inject_trial(small_graph, InjectConfig(attack="none", max_epochs=3), 0, Stages(stages.append))
+        jax.effects_barrier()
+        return stages
+
+    assert told() == ["split", "clean"]
+    monkeypatch.setattr("jgraphatk.training.progress._LEAST_ENTRIES", (100, 100))
+    assert told() == ["split", "clean", "clean, epoch 1", "clean, epoch 2", "clean, epoch 3"]

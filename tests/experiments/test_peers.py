@@ -20,6 +20,8 @@ from experiments.speed.peers.training import LinkTrainer, NodeTrainer  # noqa: E
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse CSR tensor support", "ignore:Sparse invariant checks")
 
+torch.set_flush_denormal(False)  # The peers switch it on for their whole process, which other tests share.
+
 
 @pytest.fixture(scope="module")
 def graph(small_graph, tmp_path_factory):

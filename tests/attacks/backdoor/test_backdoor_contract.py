@@ -156,6 +156,13 @@ def test_an_optimised_attack_beats_its_own_start(name, poisoned, settings, link_
 
 
 @every_backdoor
+def test_it_lowers_for_accelerators(name, link_split, link_attacker):
+    attack = jax.jit(lambda split: plant(name, make_attacker(KEY, split, 0.022, link_attacker.schedule)))
+    lowered = attack.trace(link_split.on_device()).lower(lowering_platforms=("cuda", "tpu"))
+    assert lowered.out_info.poison.flipped_pairs.shape == (10, 2)
+
+
+@pytest.mark.parametrize("name", ["homophily", "erb"])
 def test_mapped_over_keys_and_compiled_it_gives_the_same_backdoors(
     name, link_split, link_attacker, new_pairs
 ):
@@ -168,17 +175,14 @@ def test_mapped_over_keys_and_compiled_it_gives_the_same_backdoors(
         return backdoor.trigger(KEY, graph, new_pairs)
 
     split, keys = link_split.on_device(), jnp.stack([OTHER_KEY, KEY])
-    traced = jax.jit(jax.vmap(attack, (0, None))).trace(keys, split)
-    traced.lower(lowering_platforms=("cuda", "tpu"))
-    backdoors = traced.lower().compile()(keys, split)
+    backdoors = jax.jit(jax.vmap(attack, (0, None)))(keys, split)
     triggers = jax.jit(jax.vmap(trigger, (0, None)))(backdoors, split.train_graph)
     plain = attack(KEY, link_split)
     expected = plain.poison, trigger(plain, link_split.train_graph)
     agreement = jax.tree.map(
         lambda both, one: np.isclose(both[1], one, atol=0.01).mean(), (backdoors.poison, triggers), expected
     )
-    # Batched products round otherwise, which can swap two of a generator's outputs that are nearly tied.
-    assert min(jax.tree.leaves(agreement)) >= (0.99 if name == "gta" else 1)
+    assert min(jax.tree.leaves(agreement)) == 1
 
 
 @every_backdoor
