@@ -2,12 +2,13 @@
 
 import math
 import zlib
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.random import define_prng_impl
-from jaxtyping import Array, PRNGKeyArray, UInt32
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = np.uint32(0x1BD11BDA)
@@ -29,6 +30,14 @@ def bulk_key(key: PRNGKeyArray) -> PRNGKeyArray:
     JAX runs Threefry's rounds as a loop there, which passes over the whole array in each of them.
     """
     return jax.random.wrap_key_data(jax.random.key_data(key)[:2], impl=_UNROLLED)
+
+
+def random_rows(
+    key: PRNGKeyArray, items: Int[Array, "rows"], width: int, sample: Callable = jax.random.uniform
+) -> Float[Array, "rows width"]:
+    """Draws that depend on the key, the item and the column alone, however the rows are tiled."""
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(bulk_key(key), items)
+    return jax.vmap(lambda key: sample(key, (width,), jnp.float32))(keys)
 
 
 @jax.jit

@@ -6,7 +6,8 @@ import time
 from tqdm import tqdm
 
 from jgraphatk.cli.main import with_flags
-from jgraphatk.sweeps.jobs import LEADING_COLUMNS, Outcome
+from jgraphatk.settings.trial import LEADING_COLUMNS
+from jgraphatk.sweeps.jobs import Outcome
 from jgraphatk.sweeps.run import Progress
 from jgraphatk.text import printable
 

@@ -2,19 +2,18 @@
 
 import functools
 import math
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray
 
 from jgraphatk.defenses.clean_part import is_binary, once
 from jgraphatk.defenses.defense import Defense
 from jgraphatk.defenses.purifier import Purifier
 from jgraphatk.errors import SettingError
 from jgraphatk.graph import GraphArrays
-from jgraphatk.keys import bulk_key
+from jgraphatk.keys import random_rows
 from jgraphatk.settings.defenses import DEFENSES, DefenseConfig
 from jgraphatk.sparse import BlockMatrix, DenseMatrix, Entries, Operator, SparseMatrix
 from jgraphatk.sparse.blocks import leaves
@@ -71,19 +70,17 @@ def noise(*, defense_rate: float = DEFENSES["noise"].defaults["defense_rate"]) -
 @functools.partial(jax.jit, static_argnames="rate")
 def _perturbed(key: PRNGKeyArray, binary: Array, rate: float, block: Operator, first: int) -> Operator:
     height, width = block.shape
+    nodes = first + jnp.arange(height)
     room = min(width, math.ceil(rate * width + _DEVIATIONS * (math.sqrt(rate * width) + 1)))
-
-    def draws(sample: Callable[..., Array], key: PRNGKeyArray) -> Float[Array, "n room"]:
-        keys = jax.vmap(jax.random.fold_in, (None, 0))(bulk_key(key), first + jnp.arange(height))
-        return jax.vmap(lambda key: sample(key, (room,), jnp.float32))(keys)
 
     def gaussian() -> Array:
         counts = map_values(lambda values: jnp.float32(values != 0), block).row_sums()
-        return quotient(row_lengths(block), root(counts))[:, None] * draws(jax.random.normal, value_key)
+        deviations = quotient(row_lengths(block), root(counts))
+        return deviations[:, None] * random_rows(value_key, nodes, room, jax.random.normal)
 
     # Drawing the gaps between the chosen columns takes time for those alone.
     place_key, value_key = jax.random.split(key)
-    gaps = jnp.log(draws(jax.random.uniform, place_key)) / math.log1p(-rate)
+    gaps = jnp.log(random_rows(place_key, nodes, room)) / math.log1p(-rate)
     places = ((1 + gaps.clip(max=width).astype(jnp.int32)).cumsum(1) - 1).clip(max=width)
     changes, slope = jax.lax.cond(binary, lambda: jnp.ones_like(gaps), gaussian), 1 - 2 * jnp.float32(binary)
     if isinstance(block, SparseMatrix):

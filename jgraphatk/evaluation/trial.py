@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -23,10 +24,14 @@ from jgraphatk.graph import Graph, GraphArrays, to_arrays
 from jgraphatk.keys import stream
 from jgraphatk.settings import DataConfig, TrialConfig
 from jgraphatk.settings.methods import NONE
+from jgraphatk.settings.trial import LEADING_COLUMNS
 
 Fitter = Callable[[PRNGKeyArray, GraphArrays], Any]  # Trains one model on a purified graph.
 
 _UNNAMED = "custom"
+_VERSIONS = {
+    f"{part.__name__}_version": part.__version__ for part in (jgraphatk, jax, flax, optax, np, scipy)
+}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -88,47 +93,29 @@ class Context:
             return pipeline, score(pipeline)
 
         def undefended() -> tuple[Pipeline, Any]:
-            settings = self.config.victim_settings
-            return self.stages.run(
-                "clean", settings, lambda: scored(fit_pipeline(self.root_key, fit, graph, Defense()))
-            )
+            train = functools.partial(fit_pipeline, self.root_key, fit, graph, Defense())
+            return self.stages.run("clean", self.config.victim_settings, lambda: scored(train()))
 
         def defended() -> tuple[Pipeline, Any]:
-            return scored(
-                self.fit(fit, graph)
-                if self.defense.retrains
-                else undefended()[0].replace(defense=self.defense)
-            )
+            if self.defense.retrains:
+                return scored(self.fit(fit, graph))
+            return scored(undefended()[0].replace(defense=self.defense))
 
-        is_defended = self.config.defense != NONE
-        pipeline, scores = (
-            self.stages.run("defended", self.pipeline_settings, defended) if is_defended else undefended()
-        )
+        if self.config.defense == NONE:
+            pipeline, scores = undefended()
+        else:
+            pipeline, scores = self.stages.run("defended", self.pipeline_settings, defended)
         return pipeline, scores, undefended()[1]
 
     def finish(self, split_hash: str, trial: Trial) -> Trial:
         """The trial, with the columns that say which one it is and what computed it."""
-        settings = self.config.resolved()
-        if (
-            name := self.graph.name or _UNNAMED
-        ) != self.config.dataset:  # These settings did not read this graph.
-            settings = {key: settings[key] for key in settings if key not in DataConfig.settings()} | {
-                "dataset": name
-            }
-        leading = {name: settings[name] for name in ("dataset", "model", "attack", "defense")}
+        settings, dataset = self.config.resolved(), self.graph.name or _UNNAMED
+        if dataset != self.config.dataset:  # These settings did not read this graph.
+            settings = {name: settings[name] for name in settings if name not in DataConfig.settings()}
+            settings["dataset"] = dataset
+        leading = {name: settings[name] for name in LEADING_COLUMNS} | {"seed": self.seed}
         hashes = {"data_hash": self.graph.digest, "split_hash": split_hash}
-        versions = {
-            f"{part.__name__}_version": part.__version__ for part in (jgraphatk, jax, flax, optax, np, scipy)
-        }
-        record = (
-            leading
-            | {"seed": self.seed}
-            | settings
-            | hashes
-            | trial.record
-            | self.stages.timings()
-            | versions
-        )
+        record = leading | settings | hashes | trial.record | self.stages.timings() | _VERSIONS
         return dataclasses.replace(trial, record=record | {"device": jax.devices()[0].device_kind})
 
 

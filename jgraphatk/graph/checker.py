@@ -1,16 +1,16 @@
 """The one check that every attack's result goes through. It knows nothing of the attack."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from jgraphatk.errors import BudgetError
 from jgraphatk.graph.arrays import GraphLike, to_arrays, to_host
 from jgraphatk.graph.budget import Budget
 from jgraphatk.graph.graph import MAX_CLASSES, Graph
 from jgraphatk.graph.injection import Injection
-from jgraphatk.graph.pairs import NO_PAIRS, Pairs, pair_matrix, unique_pairs
+from jgraphatk.graph.pairs import NO_PAIRS, Pairs, two_sides, unique_pairs
 
 
 def usage(injection: Injection | None) -> dict[str, int]:
@@ -61,6 +61,10 @@ def _over(count: int, limit: int, what: str) -> Iterator[str]:
         yield f"{count:,} {what}, against a budget of {limit:,}"
 
 
+def _is_one_each(values: Any, count: int, allowed: np.ndarray) -> bool:
+    return values is None or (np.shape(values) == (count,) and bool(np.isin(values, allowed).all()))
+
+
 def _shape_faults(graph: Graph, injection: Injection, budget: Budget) -> Iterator[str]:
     if injection.features.shape[1:] != (graph.num_features,):
         yield f"features of shape {injection.features.shape} on a graph with {graph.num_features} columns"
@@ -68,9 +72,7 @@ def _shape_faults(graph: Graph, injection: Injection, budget: Budget) -> Iterato
         pairs = np.asarray(NO_PAIRS if getattr(injection, name) is None else getattr(injection, name))
         if pairs.shape[1:] != (2,) or pairs.dtype.kind not in "iu":
             yield f"{name} must be e × 2 integers, not {pairs.dtype} of shape {pairs.shape}"
-        if weights is not None and not (
-            np.shape(weights) == (len(pairs),) and np.isin(weights, (0, 1)).all()
-        ):
+        if not _is_one_each(weights, len(pairs), np.arange(2)):
             yield "weights must be one 0 or 1 per edge"
     yield from _over(injection.num_nodes, budget.nodes, "nodes")
 
@@ -84,9 +86,8 @@ def _edge_faults(graph: Graph, injection: Injection, budget: Budget) -> Iterator
     if len(unique_pairs(edges)) < len(edges):
         yield "an edge is repeated or is a self-loop"
     yield from _over(len(edges), budget.edges, "edges")
-    yield from _over(
-        np.bincount(edges[edges >= n] - n).max(initial=0), budget.max_degree, "edges on one node"
-    )
+    degrees = np.bincount(edges[edges >= n] - n)
+    yield from _over(degrees.max(initial=0), budget.max_degree, "edges on one node")
     flips = injection.used_flips()
     yield from _pair_faults(graph, flips, budget.edge_flips, "flipped edges")
     if graph.sides is not None and not budget.may_join_sides and _has_odd_cycle(graph, np.r_[edges, flips]):
@@ -104,11 +105,8 @@ def _has_odd_cycle(graph: Graph, edges: Pairs) -> bool:
     original = graph.num_original_nodes
     edges = np.concatenate([graph.edges[graph.edges[:, 1] >= original], edges])
     merged = np.r_[graph.sides, 2 : edges.max(initial=0) - original + 3]
-    pairs, size = np.r_[merged[edges], [(0, 1)]], max(2, merged[-1] + 1)
-    # In the double cover, a node reaches its own copy only along an odd cycle.
-    cover = pair_matrix(np.r_[pairs, pairs[:, ::-1]] + [0, size], (2 * size, 2 * size))
-    _, component = connected_components(cover, directed=False)
-    return bool((component[:size] == component[size:]).any())
+    sides, _ = two_sides(np.r_[merged[edges], [(0, 1)]], max(2, merged[-1] + 1))
+    return sides is None
 
 
 def _feature_faults(graph: Graph, injection: Injection, budget: Budget) -> Iterator[str]:
@@ -124,10 +122,8 @@ def _feature_faults(graph: Graph, injection: Injection, budget: Budget) -> Itera
 
 
 def _label_faults(graph: Graph, injection: Injection, budget: Budget) -> Iterator[str]:
-    labels, classes = injection.labels, np.arange(graph.num_classes or MAX_CLASSES)  # A GraphsTuple has none.
-    if labels is not None and not (
-        np.shape(labels) == (injection.num_nodes,) and np.isin(labels, classes).all()
-    ):
+    classes = np.arange(graph.num_classes or MAX_CLASSES)  # A GraphsTuple has none.
+    if not _is_one_each(injection.labels, injection.num_nodes, classes):
         yield "labels must be one of the graph's classes per new node"
     pairs = injection.planted_pairs()
     yield from _pair_faults(graph, pairs, budget.flipped_pairs, "flipped pairs")

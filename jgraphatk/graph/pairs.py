@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Bool, Int
+from scipy.sparse.csgraph import connected_components
 
 from jgraphatk.errors import InputError
 
@@ -68,6 +69,15 @@ def is_among(pairs: Pairs, others: Pairs) -> Bool[np.ndarray, "pairs"]:
 def pair_matrix(pairs: Pairs, shape: tuple[int, int]) -> sp.csr_array:
     """A matrix with a 1 at each (row, column) of `pairs`."""
     return sp.csr_array((np.ones(len(pairs), np.float32), (pairs[:, 0], pairs[:, 1])), shape)
+
+
+def two_sides(edges: Pairs, num_nodes: int) -> tuple[Bool[np.ndarray, "n"] | None, int]:
+    """Sides that every edge joins, and the number of components; or None and 0 if a cycle is odd."""
+    # In the double cover, a node reaches its own copy only along an odd cycle.
+    crossing = np.concatenate([edges, edges[:, ::-1]]) + np.array([0, num_nodes], np.int32)
+    count, component = connected_components(pair_matrix(crossing, (2 * num_nodes,) * 2), directed=False)
+    own, copy = np.split(component, 2)
+    return (None, 0) if (own == copy).any() else (own > copy, count // 2)
 
 
 def count_possible_pairs(num_nodes: int, sides: Bool[np.ndarray, "n"] | None) -> int:

@@ -3,11 +3,10 @@
 import numpy as np
 from jaxtyping import Bool
 from numpy.typing import ArrayLike
-from scipy.sparse.csgraph import connected_components
 
 from jgraphatk.errors import InputError
 from jgraphatk.graph.graph import Graph
-from jgraphatk.graph.pairs import pair_matrix
+from jgraphatk.graph.pairs import two_sides
 
 # Any tree has two sides. That each of this many independent cycles is even is no accident.
 _CONVINCING_CYCLES = 20
@@ -33,11 +32,7 @@ def _inferred_sides(graph: Graph) -> Bool[np.ndarray, "n"] | None:
     n, edges = graph.num_nodes, graph.edges
     # Most graphs show an odd cycle among their first few edges.
     for part in edges[: len(edges) // 64], edges:
-        # In the double cover, a node reaches its own copy only along an odd cycle.
-        cover = pair_matrix(
-            np.concatenate([part, part[:, ::-1]]) + np.array([0, n], np.int32), (2 * n, 2 * n)
-        )
-        count, component = connected_components(cover, directed=False)
-        if (component[:n] == component[n:]).any():
+        sides, components = two_sides(part, n)
+        if sides is None:
             return None
-    return component[:n] > component[n:] if len(edges) - n + count // 2 >= _CONVINCING_CYCLES else None
+    return sides if len(edges) - n + components >= _CONVINCING_CYCLES else None

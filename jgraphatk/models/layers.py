@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jgraphatk.sparse import Operator
+from jgraphatk.sparse.kernels import pinned
 
 NodeInputs = Operator | Float[Array, "n inputs"]
 
@@ -55,9 +56,7 @@ class GatLayer(Layer):
         messages = self.linear("kernel", inputs)
         attention = self.param("attention", nn.initializers.glorot_uniform(), (self.width, 2))
         as_receiver, as_sender = (messages @ attention).T
-        # XLA would lift the steps below out of the loop as two copies, for training and for validation,
-        # and could then no longer see that those two passes are the same.
-        adjacency, as_sender = jax.lax.optimization_barrier((adjacency, as_sender))
+        adjacency, as_sender = pinned(adjacency, as_sender)
         looped = adjacency.with_diagonal(1.0)
         rows, columns, weights = looped.entries()
         logits = nn.leaky_relu(as_receiver[rows] + as_sender[columns], 0.2)

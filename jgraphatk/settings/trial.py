@@ -9,6 +9,7 @@ from jgraphatk.settings.defenses import DefenseConfig
 from jgraphatk.settings.methods import Method
 from jgraphatk.settings.training import Schedule
 
+LEADING_COLUMNS = ("dataset", "model", "attack", "defense")  # Of a trial's row.
 NO_ATTACK = Method("", "train and score the clean model only")
 
 _SCHEDULE_SETTINGS: dict[str, tuple[str, dict[str, float]]] = {

@@ -1,7 +1,6 @@
 """Writing files that are whole or absent and cost nobody's work, and tables that no spreadsheet executes."""
 
 import contextlib
-import hashlib
 import logging
 import os
 import re
@@ -14,6 +13,7 @@ from typing import Any
 import pandas as pd
 
 from jgraphatk.errors import InputError
+from jgraphatk.sweeps.fingerprints import digest
 from jgraphatk.text import printable
 
 LEDGER = ".jgraphatk-written"  # In each folder, the digest of every output that was written there.
@@ -46,13 +46,13 @@ def write_output(path: Path, content: bytes) -> None:
         old = path.read_bytes() if path.exists() else None
         # The ledger is read after the file and written before it, so that racing runs know each other's.
         ours = ledger.read_bytes() if ledger.exists() else b""
-        if old and old != content and _digest(old).encode() not in ours:
-            kept = path.with_stem(f"{path.stem}.kept-{time.strftime('%Y%m%d-%H%M%S')}-{_digest(old)[:4]}")
+        if old and old != content and digest(old).encode() not in ours:
+            kept = path.with_stem(f"{path.stem}.kept-{time.strftime('%Y%m%d-%H%M%S')}-{digest(old)[:4]}")
             write_atomically(kept, old)
             logging.getLogger(__name__).warning(printable(f"{path} may hold your work; it is kept as {kept}"))
-        if _digest(content).encode() not in ours:
+        if digest(content).encode() not in ours:
             with ledger.open("a") as file:
-                file.write(f"{_digest(content)}\n")
+                file.write(f"{digest(content)}\n")
     if old != content:
         write_atomically(path, content)
 
@@ -74,10 +74,6 @@ def _writing(path: Path) -> Iterator[None]:
         raise InputError(
             f"cannot write {path} ({error.strerror}); free some space or choose another `out`, and run again"
         ) from error
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def _as_text(cell: Any) -> Any:

@@ -18,7 +18,7 @@ _LIBRARIES = (sysconfig.get_path("stdlib"), *jgraphatk.__path__)
 
 
 def digest(value: Any) -> str:
-    """A short hash of a value whose `repr` is the same in every process."""
+    """A short hash of bytes, or of a value whose `repr` is the same in every process."""
     return hashlib.sha256(value if isinstance(value, bytes) else repr(value).encode()).hexdigest()[:16]
 
 

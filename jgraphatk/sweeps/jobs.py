@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import hashlib
 import json
 from collections.abc import Generator, Iterable, Sequence
 from pathlib import Path
@@ -14,9 +13,10 @@ import jgraphatk
 from jgraphatk.errors import InputError
 from jgraphatk.settings import DataConfig, TrialConfig
 from jgraphatk.settings.data import RANDOM_SPLIT, is_file
+from jgraphatk.settings.trial import LEADING_COLUMNS
+from jgraphatk.sweeps.fingerprints import digest
 from jgraphatk.sweeps.sources import SOURCE_HASH, hash_code, hash_files, hash_modules, pinned, reload_edited
 
-LEADING_COLUMNS = ("dataset", "model", "attack", "defense")
 MAX_TRIALS = 1_000_000
 
 
@@ -150,5 +150,4 @@ def _config_id(config: TrialConfig, *origin: str) -> str:
     # A file is its name and its content, wherever it lies. A rate given as 0 is one given as 0.0.
     settings = config.resolved() | {name: Path(path).name for name, path in _file_settings(config).items()}
     settings |= {name: config.type_of(name)(settings[name]) for name in settings.keys() & vars(config)}
-    identity = json.dumps([config.task, settings, origin], sort_keys=True)
-    return hashlib.sha256(identity.encode()).hexdigest()[:16]
+    return digest(json.dumps([config.task, settings, origin], sort_keys=True).encode())

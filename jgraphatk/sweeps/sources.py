@@ -35,7 +35,7 @@ def hash_files(paths: Iterable[Path]) -> str:
                 digests.append(hashlib.file_digest(file, "sha256").digest())
         except OSError:
             digests.append(b"unreadable")  # Whatever reads it next says best what is wrong.
-    return hashlib.sha256(b"".join(digests)).hexdigest()[:16] if digests else ""
+    return digest(b"".join(digests)) if digests else ""
 
 
 def pinned(own: Own) -> Own:

@@ -21,8 +21,9 @@ import numpy as np
 import pandas as pd
 
 from jgraphatk.errors import InputError
+from jgraphatk.settings.trial import LEADING_COLUMNS
 from jgraphatk.sweeps.files import write_atomically, write_csv
-from jgraphatk.sweeps.jobs import LEADING_COLUMNS, Job, Outcome
+from jgraphatk.sweeps.jobs import Job, Outcome
 from jgraphatk.text import listing, printable
 
 FORMAT = 1

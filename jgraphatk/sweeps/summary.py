@@ -14,7 +14,8 @@ from jgraphatk.errors import InputError
 from jgraphatk.settings import TASKS
 from jgraphatk.settings.config import Config
 from jgraphatk.settings.tasks import Task
-from jgraphatk.sweeps.jobs import LEADING_COLUMNS, plain
+from jgraphatk.settings.trial import LEADING_COLUMNS
+from jgraphatk.sweeps.jobs import plain
 
 ORIGIN_COLUMNS = ("files_hash", "code_hash", "jgraphatk_version", "source_hash")
 

@@ -22,6 +22,7 @@ from jgraphatk.attacks.backdoor.local import Surroundings, Weights, surroundings
 from jgraphatk.attacks.backdoor.triggers import BRIDGE, Design, checked_pairs, compiled_trigger
 from jgraphatk.errors import InputError
 from jgraphatk.graph import GraphArrays, GraphLike, Injection, inject, to_arrays
+from jgraphatk.keys import random_rows
 from jgraphatk.settings.backdoor import BACKDOORS
 
 _DEFAULTS = BACKDOORS["adaptive"].defaults
@@ -145,7 +146,7 @@ def _bridges(key: PRNGKeyArray, graph: GraphArrays, pairs: Array, recipe: _Recip
     def features(items: Array) -> tuple[Array, bool]:
         def draw(key: PRNGKeyArray, sizes: Array, counts: Array) -> Array:
             """The signs of `counts` entries per row, drawn without replacement in proportion to size."""
-            priorities = jnp.log(rows.uniform_rows(key, items, graph.num_features)) / abs(sizes)
+            priorities = jnp.log(random_rows(key, items, graph.num_features)) / abs(sizes)
             return jnp.sign(sizes) * rows.largest(priorities, counts, recipe.most)
 
         def improve(_: Array, chosen: Array) -> Array:

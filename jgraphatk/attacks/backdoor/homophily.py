@@ -6,10 +6,11 @@ from jax.tree_util import Partial
 from jaxtyping import Array, PRNGKeyArray
 
 from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, Pairs, check_settings
-from jgraphatk.attacks.backdoor.rows import FeatureRange, Rows, joint_neighbourhoods, largest, uniform_rows
+from jgraphatk.attacks.backdoor.rows import FeatureRange, Rows, joint_neighbourhoods, largest
 from jgraphatk.attacks.backdoor.selection import select_pairs
 from jgraphatk.attacks.backdoor.triggers import BRIDGE, Design, compiled_trigger, refuse_bipartite
 from jgraphatk.graph import GraphArrays, GraphLike, Injection
+from jgraphatk.keys import random_rows
 from jgraphatk.settings.backdoor import BACKDOORS
 
 _DEFAULTS = BACKDOORS["homophily"].defaults
@@ -96,7 +97,7 @@ def _guided_bridges(key: PRNGKeyArray, graph: GraphArrays, pairs: Array, p_floor
 
     def rows(items: Array) -> tuple[Rows, bool]:
         counts, _ = nearby(ends := pairs[items], lambda values: jnp.float32(values != 0))
-        draws = uniform_rows(key, items, graph.num_features)
+        draws = random_rows(key, items, graph.num_features)
         taken = jnp.float32(draws < feature_probabilities(counts, p_floor))
         bridges = jax.lax.cond(binary, lambda: taken, lambda: taken * nearby(ends)[0] / counts.clip(1))
         return bridges, True
@@ -112,7 +113,7 @@ def random_bridges(key: PRNGKeyArray, graph: GraphArrays, pairs: Array) -> Desig
     non_zero, count = values[jnp.nonzero(values, size=len(values))], (total / graph.num_nodes).round()
 
     def rows(items: Array) -> tuple[Rows, bool]:
-        taken = largest(uniform_rows(column_key, items, graph.num_features), count, most)
-        return taken * non_zero[jnp.int32(uniform_rows(value_key, items, graph.num_features) * total)], True
+        taken = largest(random_rows(column_key, items, graph.num_features), count, most)
+        return taken * non_zero[jnp.int32(random_rows(value_key, items, graph.num_features) * total)], True
 
     return BRIDGE, rows

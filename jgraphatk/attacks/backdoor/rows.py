@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int
 
 from jgraphatk.graph import GraphArrays
-from jgraphatk.keys import bulk_key
 from jgraphatk.sparse import Entries
 from jgraphatk.sparse.building import values_at
 from jgraphatk.sparse.products import add_product, as_csr, fold_rows
@@ -77,12 +76,6 @@ def joint_neighbourhoods(graph: GraphArrays) -> Callable[..., tuple[Rows, Float[
         return fold_rows(add, (zeros, zeros[:, :1]), looped, pairs.ravel())
 
     return sums
-
-
-def uniform_rows(key: PRNGKeyArray, items: Int[Array, "rows"], width: int) -> Rows:
-    """Uniform numbers that depend on the key, the item and the column alone, however rows are tiled."""
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(bulk_key(key), items)
-    return jax.vmap(lambda key: jax.random.uniform(key, (width,), jnp.float32))(keys)
 
 
 def largest(priorities: Rows, counts: Int[Array, "#rows"], most: int) -> Bool[Array, "rows d"]:

@@ -14,7 +14,7 @@ from scipy.optimize import brentq
 from jgraphatk.attacks.injection import losses
 from jgraphatk.attacks.injection.ascent import Fakes
 from jgraphatk.attacks.injection.features import Features
-from jgraphatk.attacks.injection.mask import Mask, slots_per_fake
+from jgraphatk.attacks.injection.mask import Mask
 from jgraphatk.attacks.injection.projections import project
 from jgraphatk.graph import Budget, inject, make_graph, to_arrays
 
@@ -112,4 +112,4 @@ def test_a_fake_node_without_links_or_features_has_finite_gradients(problem):
 
 
 def test_a_fake_node_has_slots_for_its_share_of_the_edges_rounded_up():
-    assert [slots_per_fake(Budget(4, edges, 4, 9)) for edges in (8, 9)] == [2, 3]
+    assert [Budget(4, edges, 4, 9).edges_per_node for edges in (8, 9)] == [2, 3]
