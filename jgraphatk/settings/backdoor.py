@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from jgraphatk.settings.config import method_setting, setting, when_attacking
+from jgraphatk.settings.config import attack_setting, method_setting, setting
 from jgraphatk.settings.defenses import LinkDefenseConfig
 from jgraphatk.settings.methods import Method, is_import_path
 from jgraphatk.settings.tasks import Caution, Chance, Column, Measure, Table, Task, Wording, visibility_table
@@ -95,20 +95,11 @@ class BackdoorConfig(LinkDefenseConfig, TrialConfig):
     )
 
     attack: str = method_setting(BACKDOORS, "the backdoor", "attack")
-    poison_rate: float = setting(
-        0.01,
-        "poisoned pairs per training edge; 0 is trigger only",
-        "attack",
-        low=0,
-        high=1,
-        when=when_attacking,
+    poison_rate: float = attack_setting(
+        0.01, "poisoned pairs per training edge; 0 is trigger only", "attack", low=0, high=1
     )
-    trigger_batch: int | None = setting(
-        None,
-        "test pairs triggered at once (default: as many as are poisoned)",
-        "activation",
-        low=1,
-        when=when_attacking,
+    trigger_batch: int | None = attack_setting(
+        None, "test pairs triggered at once (default: as many as are poisoned)", "activation", low=1
     )
     p_floor: float | None = setting(
         None,

@@ -10,7 +10,7 @@ from typing import Any
 
 from jgraphatk.errors import InputError
 from jgraphatk.settings.methods import NONE, Method, Table, defaults_of, is_import_path
-from jgraphatk.settings.own import Own, as_argument, configured, is_pair, load
+from jgraphatk.settings.own import Own, configured, is_pair, load
 from jgraphatk.text import did_you_mean
 
 _CHAINED = "defense"  # The one field whose methods can be joined.
@@ -39,6 +39,10 @@ class Setting:
     high: float = math.inf
     when: Callable[[Mapping[str, Any]], bool] = lambda values: True
 
+    def allows(self, number: float) -> bool:
+        """Whether a number is finite and within the limits."""
+        return math.isfinite(number) and self.low <= number <= self.high
+
 
 def setting(default: Any, help: str, group: str, **details: Any) -> Any:
     """Declares a field. A method's own setting has the default None here and its real one in the table."""
@@ -50,9 +54,10 @@ def method_setting(methods: Table, help: str, group: str, **details: Any) -> Any
     return setting(next(iter(methods)), help, group, methods=methods, **details)
 
 
-def when_attacking(values: Mapping[str, Any]) -> bool:
-    """The `when` of settings that `attack="none"` has no use for."""
-    return bool(values["attack"] != NONE)
+def attack_setting(default: Any, help: str, group: str, when: Callable = Setting.when, **details: Any) -> Any:
+    """Declares a field that `attack="none"` has no use for."""
+    details["when"] = lambda values: values["attack"] != NONE and when(values)
+    return setting(default, help, group, **details)
 
 
 class _TakesOwnSettings(type):
@@ -66,14 +71,7 @@ class _TakesOwnSettings(type):
                 raise cls.no_effect(min(unused), [given])
             for field, own in fields.items():
                 if names := sorted(extra & cls._taken_by_own(field, given)):
-                    short, offered = (
-                        {name: name.removeprefix(f"{field}.") for name in names},
-                        own.parameters(),
-                    )
-                    new = {
-                        key: as_argument(f"{field}.{key}", given[n], offered[key]) for n, key in short.items()
-                    }
-                    fields[field] = own.replace_with(settings=own.settings | new)
+                    fields[field] = own.with_settings(field, {name: given[name] for name in names})
         return super().__call__(**fields)
 
     @property
@@ -124,9 +122,7 @@ class Config(metaclass=_TakesOwnSettings):
             raise InputError(f"`{name}` must be of type {kind.__name__}, not {value!r}")
         if isinstance(value, str):
             _check_word(name, value, described.choices)
-        elif isinstance(value, int | float) and not (
-            math.isfinite(value) and described.low <= value <= described.high
-        ):
+        elif isinstance(value, int | float) and not described.allows(value):
             limit = f"at most {described.high:g}" if value > described.high else f"at least {described.low:g}"
             raise InputError(f"`{name}={value}` is out of range; it must be finite and {limit}")
         return value

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from jgraphatk.settings.config import method_setting, setting, when_attacking
+from jgraphatk.settings.config import attack_setting, method_setting, setting
 from jgraphatk.settings.methods import Method
 from jgraphatk.settings.tasks import MAJORITY_CLASS, Column, Measure, Task, Wording, visibility_table
 from jgraphatk.settings.training import NODE_SCHEDULE
@@ -56,7 +56,7 @@ CLASSIFIERS = {
 
 
 def _when_dense(values: Mapping[str, Any]) -> bool:
-    return when_attacking(values) and values["feature_budget"] == "dense"
+    return values["feature_budget"] == "dense"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -100,69 +100,54 @@ class InjectConfig(TrialConfig):
         None, "spend the budget on this many times fewer nodes", "attack", low=1
     )
 
-    node_ratio: float = setting(
+    node_ratio: float = attack_setting(
         0.01,
         "fake nodes per real node",
         "budget",
         low=1e-9,
         high=1,
-        when=lambda values: when_attacking(values) and values["fake_nodes"] is None,
+        when=lambda values: values["fake_nodes"] is None,
     )
-    fake_nodes: int | None = setting(None, "the number of fake nodes", "budget", low=1, when=when_attacking)
-    edges_per_fake: int | None = setting(
-        None,
-        "edges per fake node on average (default: the mean degree)",
-        "budget",
-        low=1,
-        when=when_attacking,
+    fake_nodes: int | None = attack_setting(None, "the number of fake nodes", "budget", low=1)
+    edges_per_fake: int | None = attack_setting(
+        None, "edges per fake node on average (default: the mean degree)", "budget", low=1
     )
-    max_fake_degree: int | None = setting(
-        None, "the most edges of one fake node", "budget", low=1, when=when_attacking
-    )
-    feature_budget: str = setting(
+    max_fake_degree: int | None = attack_setting(None, "the most edges of one fake node", "budget", low=1)
+    feature_budget: str = attack_setting(
         "sparse",
         "as many non-zero features as real nodes have, or any row within a box",
         "budget",
         choices=("sparse", "dense"),
-        when=when_attacking,
     )
-    feature_low: float | None = setting(
+    feature_low: float | None = attack_setting(
         None, "the box's lower end (default: the data's)", "budget", low=-1e9, high=1e9, when=_when_dense
     )
-    feature_high: float | None = setting(
+    feature_high: float | None = attack_setting(
         None, "the box's upper end (default: the data's)", "budget", low=-1e9, high=1e9, when=_when_dense
     )
 
-    threat: str = setting(
+    threat: str = attack_setting(
         "evasion",
         "attack a trained victim, or its training graph",
         "threat",
         choices=("evasion", "poisoning"),
-        when=when_attacking,
     )
-    access: str = setting(
+    access: str = attack_setting(
         "transfer",
         "optimise against a separately trained GCN, or the victim itself",
         "knowledge",
         choices=("transfer", "white_box"),
-        when=when_attacking,
     )
-    attacker_labels: str = setting(
-        "true",
-        "the test labels that the attacker has",
-        "knowledge",
-        choices=("true", "predicted"),
-        when=when_attacking,
+    attacker_labels: str = attack_setting(
+        "true", "the test labels that the attacker has", "knowledge", choices=("true", "predicted")
     )
-    target_class: int | None = setting(
-        None, "move the targets into this class", "goal", low=0, when=when_attacking
-    )
-    num_targets: int | None = setting(
+    target_class: int | None = attack_setting(None, "move the targets into this class", "goal", low=0)
+    num_targets: int | None = attack_setting(
         None,
         "aim at this many random test nodes of other classes (default: all)",
         "goal",
         low=1,
-        when=lambda values: when_attacking(values) and values["target_class"] is not None,
+        when=lambda values: values["target_class"] is not None,
     )
 
 

@@ -65,6 +65,14 @@ class Own(str):
         """A copy with other attributes."""
         return Own(self, **vars(self) | changes)
 
+    def with_settings(self, field: str, given: Mapping[str, Any]) -> "Own":
+        """A copy with more settings, each given as `name` or `field.name` and read as its parameter asks."""
+        settings, offered = dict(self.settings), self.parameters()
+        for keyword, value in given.items():
+            name = keyword.removeprefix(f"{field}.")
+            settings[name] = as_argument(f"{field}.{name}", value, offered[name])
+        return self.replace_with(settings=settings)
+
     def parameters(self) -> dict[str, inspect.Parameter]:
         """The settings that its signatures offer. This imports it."""
         own = [load(link) for link in self.links if not isinstance(link, str) or is_import_path(link)]
