@@ -32,11 +32,11 @@ def replace_damaged_entries() -> None:
 
     def delete_or_show(message: Warning | str, *details: Any, **more: Any) -> None:
         folder, found = os.environ.get("JAX_COMPILATION_CACHE_DIR"), re.match(_UNREADABLE, str(message))
-        with contextlib.suppress(OSError):
-            # The warning names only the function, so its entries for other shapes go too.
-            for path in Path(folder).glob(f"{found[1]}-*-cache") if folder and found else ():
-                path.unlink()
-            if folder and found:
+        if folder and found:
+            with contextlib.suppress(OSError):
+                # The warning names only the function, so its entries for other shapes go too.
+                for path in Path(folder).glob(f"{found[1]}-*-cache"):
+                    path.unlink()
                 return
         show(message, *details, **more)
 

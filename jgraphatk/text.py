@@ -28,6 +28,5 @@ def listing(items: list[str], most: int = 8) -> str:
 
 def did_you_mean(word: str, choices: Sequence[str]) -> str:
     """A hint in brackets if one of the choices is close to the word, and otherwise nothing."""
-    return "".join(
-        f" (did you mean {close}?)" for close in difflib.get_close_matches(word.lower(), choices, 1)
-    )
+    close = difflib.get_close_matches(word.lower(), choices, 1)
+    return f" (did you mean {close[0]}?)" if close else ""

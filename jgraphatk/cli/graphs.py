@@ -26,11 +26,8 @@ def info(configs: Sequence[DataConfig], options: InfoConfig) -> None:
         if options.json:
             print(json.dumps(facts))
         else:
-            rows = [
-                [name.replace("_", " "), _in_words(value)]
-                for name, value in facts.items()
-                if value is not None
-            ]
+            known = {name: value for name, value in facts.items() if value is not None}
+            rows = [[name.replace("_", " "), _in_words(value)] for name, value in known.items()]
             print("\n" * bool(position) + align(rows, left=2))
 
 

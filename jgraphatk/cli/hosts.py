@@ -23,9 +23,8 @@ def join(hosts: HostsConfig, run: RunConfig, jobs: Sequence[Job], missing: Seque
     if len(np.unique(plans, axis=0)) > 1:
         raise InputError("the processes differ in their flags, files or code; start all with the same ones")
     lacking = {job.trial_id for job in missing}
-    wanted = multihost_utils.broadcast_one_to_all(
-        np.array([job.trial_id in lacking for job in jobs], np.int32)
-    )
+    lacks = np.array([job.trial_id in lacking for job in jobs], np.int32)
+    wanted = multihost_utils.broadcast_one_to_all(lacks)
     return [job for job, is_wanted in zip(jobs, np.asarray(wanted), strict=True) if is_wanted]
 
 

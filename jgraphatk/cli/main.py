@@ -58,9 +58,8 @@ _SHORT_HELP, _FULL_HELP = {"-h", "-help", "--help", "--helpshort"}, {"--helpfull
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command line and returns its exit status. A user's mistake is one line on standard error."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # A pipe on Windows has no λ, and none of most names.
+        # A pipe on Windows cannot encode λ, nor the letters of many users' names.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _dispatch(*(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()

@@ -80,14 +80,10 @@ def fit_pipeline(
       >>> fit_pipeline(key, fit, graph, defenses.prune()).logits(graph).shape == (200, graph.num_classes)
       True
     """
-    arrays, purifier = to_arrays(graph), defense.training
+    arrays, purifier, purifier_key = to_arrays(graph), defense.training, stream(key, "training")
 
     def train(index: Any) -> Any:
-        seen = (
-            arrays
-            if purifier is None
-            else purifier(jax.random.fold_in(stream(key, "training"), index), arrays)
-        )
+        seen = arrays if purifier is None else purifier(jax.random.fold_in(purifier_key, index), arrays)
         return fit(member_key(key, index), seen)
 
     return Pipeline(_over_members(train, defense.members), defense, stream(key, "inference"))

@@ -43,9 +43,8 @@ class RewireByCosine(Purifier):
         owners, _, values = flat_entries(features)
         units = features.with_values(values * quotient(1, row_lengths(features))[owners])
         # With their ends in order, an edge's two entries round alike.
-        cosines = row_dots(
-            EdgeList(jnp.minimum(rows, columns), jnp.maximum(rows, columns), weights, (n, n)), units
-        )
+        ordered = EdgeList(jnp.minimum(rows, columns), jnp.maximum(rows, columns), weights, (n, n))
+        cosines = row_dots(ordered, units)
         keys = jax.lax.stop_gradient(cosines + 2).astype(jnp.float32).view(jnp.uint32)
         least, count = cutoff(graph, keys, self.rate)
         # Many edges usually share the cosine 0, so the key breaks ties among them.

@@ -86,11 +86,10 @@ def inject_trial(graph: Graph, config: InjectConfig, seed: int, stages: Stages |
         if config.attack != NONE:
             injection = stage("attack", attack_settings, lambda: attack(config.bind("attack"), "attack"))
         pipeline, predicted, undefended = clean()
+        majority = np.bincount(graph.labels[split.train]).argmax()
         record: dict[str, Any] = {
             "accuracy_clean": accuracy(predicted),
-            "accuracy_majority": share(
-                graph.labels[split.test] == np.bincount(graph.labels[split.train]).argmax()
-            ),
+            "accuracy_majority": share(graph.labels[split.test] == majority),
             "defense_cost": accuracy(undefended) - accuracy(predicted),
             "epochs_clean": int(pipeline.member(0).epochs),
         } | usage(injection)
@@ -110,9 +109,8 @@ def inject_trial(graph: Graph, config: InjectConfig, seed: int, stages: Stages |
         )
         injected, poisoned = poison_nodes(graph, split, injection)
         replay = _split_arrays(poisoned if is_poisoning else split) | {"idx_target": targets}
-        return context.finish(
-            split.digest, Trial(record | {"targets": len(targets)} | figures, injected, replay, samples)
-        )
+        record |= {"targets": len(targets)} | figures
+        return context.finish(split.digest, Trial(record, injected, replay, samples))
 
 
 def _targets(context: Context, split: NodeSplit) -> Int[np.ndarray, "targets"]:
@@ -123,11 +121,9 @@ def _targets(context: Context, split: NodeSplit) -> Int[np.ndarray, "targets"]:
     nodes = split.test[context.graph.labels[split.test] != wanted]
     if (count or 1) > len(nodes):
         raise InputError(f"only {len(nodes):,} test nodes lie outside class {wanted}; ask for fewer targets")
-    return (
-        nodes
-        if count is None
-        else np.sort(host_rng(context.key("targets")).choice(nodes, count, replace=False))
-    )
+    if count is None:
+        return nodes
+    return np.sort(host_rng(context.key("targets")).choice(nodes, count, replace=False))
 
 
 def _problem(context: Context, split: NodeSplit, targets: np.ndarray, clean: Callable[[], Any]) -> Problem:

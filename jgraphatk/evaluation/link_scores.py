@@ -48,10 +48,8 @@ def backdoor_metrics(
       tested: which of the test non-edges those are: the ones that were never poisoned.
     """
     off = backdoored.non_edges[tested]
-    calibrated, clean_calibrated = (
-        share(backdoored_on > backdoored.threshold),
-        share(clean_on > clean.threshold),
-    )
+    calibrated = share(backdoored_on > backdoored.threshold)
+    clean_calibrated = share(clean_on > clean.threshold)
     return {
         "auc_backdoored": backdoored.auc,
         "ap_backdoored": backdoored.average_precision,

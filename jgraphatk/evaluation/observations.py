@@ -37,9 +37,8 @@ def observe(clean: Graph, injection: Injection, homophily: Homophily | None = No
     touched, fakes = np.diff(added.indptr)[:n] > 0, np.arange(injection.num_nodes)
     roles = {"other": np.flatnonzero(~touched), "neighbour": np.flatnonzero(touched), "fake": fakes}
     others, neighbours, fakes = (_some(rng, nodes, _SAMPLE[role]) for role, nodes in roles.items())
-    rows = sp.vstack(
-        [clean.features[np.append(others, neighbours)], injection.sparse_features()[fakes]], "csr"
-    )
+    real_rows = clean.features[np.append(others, neighbours)]
+    rows = sp.vstack([real_rows, injection.sparse_features()[fakes]], "csr")
     samples = {"sample_counts": np.array([len(others), len(neighbours), len(fakes)])} | _features(rng, rows)
     if homophily is not None:
         before, after = homophily

@@ -138,9 +138,8 @@ def to_host(graph: GraphArrays, like: Graph | None = None) -> Graph:
         return result
 
     edges = np.stack(sp.triu(as_scipy(graph.adjacency) > 0.5, 1, "csr").nonzero(), 1).astype(np.int32)
-    labels = (
-        np.full(graph.num_nodes, UNLABELLED, np.int32) if graph.labels is None else np.asarray(graph.labels)
-    )
+    unlabelled = np.full(graph.num_nodes, UNLABELLED, np.int32)
+    labels = unlabelled if graph.labels is None else np.asarray(graph.labels)
     if like is None:
         return Graph(edges, as_scipy(graph.features), labels, sides=jax.device_get(graph.sides))
     labels = np.concatenate([like.labels, labels[like.num_nodes :]])
@@ -157,7 +156,7 @@ def all_sides(adjacency: Operator, sides: Bool[Array, "known"]) -> Bool[Array, "
 
 
 def _once(owner: Any, devices: int, work: Callable[[], Value], version: Hashable = None) -> Value:
-    """work(), kept for as long as its owner lives. The owner does not hold it, so it still pickles."""
+    """work(), kept while its owner lives and keeps its `version`; not on the owner, which must pickle."""
     if id(owner) not in _LAID_OUT:
         weakref.finalize(owner, _LAID_OUT.pop, id(owner), None)
     known, kept = _LAID_OUT.get(id(owner), (version, {}))
@@ -185,32 +184,26 @@ def _lay_out(graph: Graph, devices: int) -> GraphArrays:
 def _from_graphs_tuple(graph: jraph.GraphsTuple) -> GraphArrays:
     if np.ndim(graph.nodes) != 2:
         raise InputError("a GraphsTuple's nodes must be one matrix of features; without any, use from_jraph")
-    if graph.edges is not None and getattr(graph.edges, "shape", ()) not in (
-        (len(graph.senders),),
-        (len(graph.senders), 1),
-    ):
+    weights, count = graph.edges, len(graph.senders)
+    if weights is not None and getattr(weights, "shape", ()) not in ((count,), (count, 1)):
         raise InputError(
             "a GraphsTuple's edges must be one weight per edge; drop others with _replace(edges=None)"
         )
     if not is_traced():
         checked_edges(np.stack([graph.senders, graph.receivers], 1), len(graph.nodes))
-        if graph.edges is not None and not (
-            np.min(graph.edges, initial=0) >= 0 < np.max(graph.edges, initial=0) < np.inf
-        ):
+        if weights is not None and not np.min(weights, initial=0) >= 0 < np.max(weights, initial=0) < np.inf:
             raise InputError(
                 "edge weights must be finite, not negative and not all 0; drop them with _replace(edges=None)"
             )
-    return _undirected(graph.nodes, graph.senders, graph.receivers, graph.edges)
+    return _undirected(graph.nodes, graph.senders, graph.receivers, weights)
 
 
 @jax.jit
 def _undirected(nodes: Array, senders: Array, receivers: Array, weights: Array | None) -> GraphArrays:
     n, loops = len(nodes), jnp.arange(len(nodes))
     weights = jnp.where(senders == receivers, 0.0, 1.0 if weights is None else weights.ravel())
-    rows, columns = (
-        jnp.concatenate([*ends, loops], dtype=jnp.int32)
-        for ends in ((senders, receivers), (receivers, senders))
-    )
+    rows = jnp.concatenate([senders, receivers, loops], dtype=jnp.int32)
+    columns = jnp.concatenate([receivers, senders, loops], dtype=jnp.int32)
     values = jnp.concatenate([weights, weights, jnp.zeros(n)], dtype=jnp.float32)
     rows, columns, values = jax.lax.sort((rows, columns, values), num_keys=3)
     # Of an edge's copies, the last is the heaviest.

@@ -64,9 +64,8 @@ def attach_mask(graph: GraphLike, features: Float[Array, "m d"], mask: Float[Arr
 
 def delete_edges(graph: GraphArrays, pairs: Int[Array, "f 2"], weights: Float[Array, "f"]) -> GraphArrays:
     """Scales each listed edge of the clean matrix by 1 − its weight. Other pairs are passed over."""
-    return graph.replace(
-        adjacency=graph.adjacency.with_values(_after_deleting(graph.adjacency, pairs, weights)[0])
-    )
+    values, _ = _after_deleting(graph.adjacency, pairs, weights)
+    return graph.replace(adjacency=graph.adjacency.with_values(values))
 
 
 def flip_edges(graph: GraphArrays, pairs: Int[Array, "f 2"], weights: Float[Array, "f"]) -> GraphArrays:
@@ -76,9 +75,8 @@ def flip_edges(graph: GraphArrays, pairs: Int[Array, "f 2"], weights: Float[Arra
     """
     values, was_edge = _after_deleting(graph.adjacency, pairs, weights)
     added = _loopless(pairs, jnp.where(was_edge, 0, weights), graph.num_nodes)
-    return graph.replace(
-        adjacency=BlockMatrix((graph.adjacency.with_values(values), added, added.T), ((0, 0),) * 3)
-    )
+    blocks = graph.adjacency.with_values(values), added, added.T
+    return graph.replace(adjacency=BlockMatrix(blocks, ((0, 0),) * 3))
 
 
 @jax.jit

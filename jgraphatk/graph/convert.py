@@ -61,9 +61,8 @@ def matrix_edges(matrix: sp.coo_array, source: str) -> tuple[np.ndarray, list[st
     if len(bad := np.flatnonzero(~np.isfinite(matrix.data))):
         place = f"row {matrix.row[bad[0]]}, column {matrix.col[bad[0]]} (counted from 0)"
         raise InputError(f"{source} has {matrix.data[bad[0]]} at {place}; use 1 for an edge and 0 for none")
-    return np.stack(matrix.nonzero(), 1), [WEIGHTS_NOTE] * bool(
-        ((matrix.data != 0) & (matrix.data != 1)).any()
-    )
+    weighted = bool(((matrix.data != 0) & (matrix.data != 1)).any())
+    return np.stack(matrix.nonzero(), 1), [WEIGHTS_NOTE] * weighted
 
 
 def to_scipy(graph: Graph | jraph.GraphsTuple) -> tuple[sp.csr_array, sp.csr_array, np.ndarray]:
@@ -232,9 +231,8 @@ def to_pyg_arrays(graph: Graph | jraph.GraphsTuple) -> dict[str, np.ndarray]:
         "y": graph.labels.astype(np.int64),
     }
     if graph.node_parts is not None:
-        arrays |= {
-            name: np.pad(graph.node_parts == part, (0, graph.num_fake_nodes)) for name, part in _MASKS.items()
-        }
+        for name, part in _MASKS.items():
+            arrays[name] = np.pad(graph.node_parts == part, (0, graph.num_fake_nodes))
     return arrays
 
 

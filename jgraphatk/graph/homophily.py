@@ -28,7 +28,6 @@ def _cosines(graph: GraphArrays, nodes: Array) -> Array:
     shares = weights * jax.lax.rsqrt(jax.ops.segment_sum(weights, rows, len(nodes)).clip(min=1))[columns]
     dots = product_dots(graph.adjacency, shares, features, nodes)
     # The diagonal is stored with the weight 0, so its dot product is the node's own with its neighbours' sum.
-    own, squares = jax.ops.segment_sum(
-        dots[:, None] * jnp.stack([rows == columns, shares], 1), rows, len(nodes)
-    ).T
+    terms = dots[:, None] * jnp.stack([rows == columns, shares], 1)
+    own, squares = jax.ops.segment_sum(terms, rows, len(nodes)).T
     return quotient(own, root(squares, TINY) * row_lengths(features))

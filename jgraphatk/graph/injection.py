@@ -83,9 +83,8 @@ class Injection(struct.PyTreeNode):
         """The features as CSR with no stored zeros, on the host. It may share their memory."""
         rows = self.features
         if isinstance(rows, SparseMatrix):
-            values, columns, offsets = jax.device_get(
-                (rows.values, rows.pattern.columns, rows.pattern.offsets[0])
-            )
+            parts = rows.values, rows.pattern.columns, rows.pattern.offsets[0]
+            values, columns, offsets = jax.device_get(parts)
             rows = sp.csr_array((values[: offsets[-1]], columns[: offsets[-1]], offsets), rows.shape)
         matrix = sp.csr_array(rows if sp.issparse(rows) else np.asarray(rows), dtype=np.float32)
         if not (matrix.has_canonical_format and matrix.data.all()):
@@ -122,16 +121,16 @@ def inject(graph: GraphLike, injection: Injection) -> Graph | GraphArrays:
         return _inject_on_host(graph, injection)
     arrays = to_arrays(graph)
     if injection.flipped_edges is not None:
-        arrays = flip_edges(arrays, *weighted_pairs(injection.flipped_edges, injection.flip_weights))
+        arrays = flip_edges(arrays, *_weighted(injection.flipped_edges, injection.flip_weights))
     if not (injection.num_nodes or len(injection.edges)):
         return arrays
-    grown = attach_edges(arrays, _rows(injection), *weighted_pairs(injection.edges, injection.weights))
+    grown = attach_edges(arrays, _rows(injection), *_weighted(injection.edges, injection.weights))
     if injection.labels is None or arrays.labels is None:
         return grown
     return grown.replace(labels=jnp.append(arrays.labels, jnp.asarray(injection.labels, jnp.int32)))
 
 
-def weighted_pairs(pairs: Array | np.ndarray, weights: Array | np.ndarray | None) -> tuple[Array, Array]:
+def _weighted(pairs: Array | np.ndarray, weights: Array | np.ndarray | None) -> tuple[Array, Array]:
     """Pairs and their weights. Those from the host are padded, so that few sizes are compiled."""
     weights = np.ones(len(pairs), np.float32) if weights is None else weights
     if not (isinstance(pairs, jax.Array) or isinstance(weights, jax.Array)):
@@ -167,11 +166,8 @@ def _inject_on_host(graph: Graph, injection: Injection) -> Graph:
     count, features = injection.num_nodes, injection.sparse_features()
     if features.shape[1] != graph.num_features:
         raise InputError(f"new nodes need {graph.num_features} features each, not {features.shape[1]}")
-    if not all(
-        np.isin(part, (0, 1)).all()
-        for part in (injection.weights, injection.flip_weights)
-        if part is not None
-    ):
+    weights = injection.weights, injection.flip_weights
+    if not all(part is None or np.isin(part, (0, 1)).all() for part in weights):
         raise InputError(
             "a Graph has no weights; inject the `rounded()` injection, or inject into `to_arrays(graph)`"
         )
@@ -179,10 +175,9 @@ def _inject_on_host(graph: Graph, injection: Injection) -> Graph:
     if len(flips):
         edges = np.concatenate([edges[~is_among(edges, flips)], flips[~is_among(flips, edges)]])
     labels = np.full(count, UNLABELLED) if injection.labels is None else np.asarray(injection.labels)
+    added = checked_edges(injection.used_edges(), graph.num_nodes + count)
     return graph.replace(
-        edges=unique_pairs(
-            np.concatenate([edges, checked_edges(injection.used_edges(), graph.num_nodes + count)])
-        ),
+        edges=unique_pairs(np.concatenate([edges, added])),
         features=sp.vstack([graph.features, features], format="csr"),
         labels=np.concatenate([graph.labels, labels], dtype=np.int32),
         num_fake_nodes=graph.num_fake_nodes + count,

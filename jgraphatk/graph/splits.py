@@ -176,9 +176,8 @@ def poison_nodes(graph: GraphLike, split: NodeSplit, injection: Injection) -> tu
     """
     poisoned = inject(graph, injection)
     first = poisoned.num_nodes - (0 if injection.labels is None else injection.num_nodes)
-    return poisoned, split.replace(
-        train=_joined(split.train, np.arange(first, poisoned.num_nodes, dtype=np.int32))
-    )
+    labelled = np.arange(first, poisoned.num_nodes, dtype=np.int32)
+    return poisoned, split.replace(train=_joined(split.train, labelled))
 
 
 def _joined(*parts: Array | np.ndarray) -> Any:

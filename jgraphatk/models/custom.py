@@ -107,9 +107,8 @@ def _input_form(module: nn.Module, width: int) -> Callable[[GraphArrays], Any]:
     tiny = to_arrays(make_graph([(0, 1)], sp.eye_array(2, width)))
 
     def run(form: Callable[[GraphArrays], Any], scale: float = 1.0) -> tuple[Array, Any]:
-        graph = form(
-            tiny.replace(adjacency=tiny.adjacency.with_values(scale * tiny.adjacency.entries().values))
-        )
+        adjacency = tiny.adjacency.with_values(scale * tiny.adjacency.entries().values)
+        graph = form(tiny.replace(adjacency=adjacency))
         result, variables = module.init_with_output(jax.random.key(0), graph, **mode_arguments(module, False))
         return refuse_gradient(_node_outputs(result, graph, None)), variables
 

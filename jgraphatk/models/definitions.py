@@ -30,9 +30,8 @@ def as_module(definition: Any, outputs: int, train: bool) -> nn.Module:
         )
     name = getattr(definition, "__name__", definition)
     parameters = inspect.signature(definition).parameters
-    modes = {
-        k: v for k, v in _offered(definition, **_modes(train)).items() if parameters[k].default is not None
-    }
+    offered = _offered(definition, **_modes(train))
+    modes = {keyword: mode for keyword, mode in offered.items() if parameters[keyword].default is not None}
     named = _offered(definition, **dict.fromkeys(OUTPUTS_NAMES.split(), outputs))
     missing = [each for each in _required(definition) if each not in named | modes]
     if len(missing) > (0 if named else 1):

@@ -47,9 +47,8 @@ def as_graphs_tuple(
 
     edges = None if weight_shape is None else edges_first(weights, 0).reshape(-1, *weight_shape)
     n_node, n_edge = jnp.array([n, 1]), jnp.stack([count, len(slots) - count])
-    return jraph.GraphsTuple(
-        nodes, edges, edges_first(receivers, n), edges_first(senders, n), None, n_node, n_edge
-    )
+    receivers, senders = edges_first(receivers, n), edges_first(senders, n)
+    return jraph.GraphsTuple(nodes, edges, receivers, senders, None, n_node, n_edge)
 
 
 @jax.custom_jvp

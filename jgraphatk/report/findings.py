@@ -122,9 +122,8 @@ def _facts(
         text for (name, value), text in _ATTACKER.items() if setup.settings.get(name) == value
     ]
     if (position := setup.settings.get("target_class")) is not None:
-        told["Attacker"].append(
-            f"It chose class {setup.text('target_class_name')} (target_class={position})."
-        )
+        chosen = setup.text("target_class_name")
+        told["Attacker"].append(f"It chose class {chosen} (target_class={position}).")
     yield from ((topic, " ".join(sentences)) for topic, sentences in told.items() if any(sentences))
 
     if setup.has("detect_auroc"):
@@ -133,10 +132,8 @@ def _facts(
         nodes, edges = (setup.mean(f"injected_{part}") for part in ("nodes", "edges"))
         subject = f"{counted(nodes, 'fake node')} with {counted(edges, 'edge')}" if nodes else "test triggers"
         figures = f"its AUROC was {auroc:.1%}, where chance is 50%, and it flagged {recall:.1%} of them"
-        yield (
-            "Visibility",
-            f"The default detector found the {subject} {ease} to spot: {figures} at 1% false alarms.",
-        )
+        verdict = f"The default detector found the {subject} {ease} to spot"
+        yield "Visibility", f"{verdict}: {figures} at 1% false alarms."
 
 
 def _charts(task: Task, setup: Setup, measures: Sequence[Measure]) -> dict[str, list[Bar]]:
@@ -160,12 +157,11 @@ def _defense(study: Study, setup: Setup, readings: Sequence[Measure]) -> Iterato
         for measure in readings
         for change, remark in study.defense_effects(setup, measure.attacked)
     )
-    unpaired = "Add none to --defense, with the same seeds, to see what the defence changes under attack."
-    if readings:
-        yield (
-            "Defence",
-            f"Against the same seeds without it, the defence moved {moved}." if moved else unpaired,
-        )
+    unpaired = "Add none to `defense`, with the same seeds, to see what the defence changes under attack."
+    if moved:
+        yield "Defence", f"Against the same seeds without it, the defence moved {moved}."
+    elif readings:
+        yield "Defence", unpaired
     if setup.has("defense_cost"):
         yield "Its price", f"With no attack, the defence moved the score by {setup.defense_price.in_words()}."
 

@@ -108,9 +108,8 @@ def _settings(study: Study, results: pd.DataFrame) -> list[tuple[str, str]]:
     values = {
         name: [setup.settings[name] for setup in study.setups if name in setup.settings] for name in names
     }
-    values |= {
-        name: list(results[name].dropna()) for name in results.filter(regex="_version$|^device$|^data_hash$")
-    }
+    origin = results.filter(regex="_version$|^device$|^data_hash$")
+    values |= {name: list(origin[name].dropna()) for name in origin}
     return [(name, ", ".join(dict.fromkeys(map(as_text, taken)))) for name, taken in values.items() if taken]
 
 

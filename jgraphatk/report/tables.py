@@ -37,18 +37,14 @@ class TextTable(NamedTuple):
     @property
     def spans(self) -> list[tuple[str, int]]:
         """The header's upper row: each group with its number of columns."""
-        return [
-            (group, len(list(run))) for group, run in itertools.groupby(group for group, _ in self.header)
-        ]
+        runs = itertools.groupby(group for group, _ in self.header)
+        return [(group, len(list(run))) for group, run in runs]
 
 
 def tables(study: Study) -> list[TextTable]:
     """Those of the task's tables that have something to show, then the defences and the single detectors."""
-    signs = [
-        name.removeprefix(_SINGLE_DETECTOR)
-        for name in study.setups[0].trials
-        if name.startswith(_SINGLE_DETECTOR)
-    ]
+    names = [name for name in study.setups[0].trials if name.startswith(_SINGLE_DETECTOR)]
+    signs = [name.removeprefix(_SINGLE_DETECTOR) for name in names]
     columns = tuple(Column(_SINGLE_DETECTOR + sign, "AUROC", sign.replace("_", " ")) for sign in signs)
     caption = "Each sign that the default detector combines, on its own; 50 is chance."
     detectors = Table("detectors", "What gives the fake nodes away", columns, caption)

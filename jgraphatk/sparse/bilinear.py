@@ -74,9 +74,8 @@ def _transpose(cotangent: Array, first: Any, second: Any, *indices: Array, call:
     roles = [role for role in (VALUES, LEFT, RIGHT) if role != call.wanted]
     wanted, other = roles if is_first else roles[::-1]
     operands = (cotangent, known) if call.wanted < other else (known, cotangent)
-    result = _contract_p.bind(
-        *operands, *indices, call=call._replace(wanted=wanted, shape=unknown.aval.shape)
-    )
+    transposed = call._replace(wanted=wanted, shape=unknown.aval.shape)
+    result = _contract_p.bind(*operands, *indices, call=transposed)
     return ([result, None] if is_first else [None, result]) + [None] * len(indices)
 
 
@@ -87,9 +86,8 @@ def _batch(arrays: Sequence[Array], axes: Sequence[int | None], *, call: _Call) 
         # One matrix times a batch of operands is one product with a wider operand.
         *leading, width = call.shape
         wide = jax.lax.collapse(jnp.moveaxis(arrays[1], axes[1], -2), len(leading))
-        product = _contract_p.bind(
-            arrays[0], wide, *arrays[2:], call=call._replace(shape=(*leading, size * width))
-        )
+        widened = call._replace(shape=(*leading, size * width))
+        product = _contract_p.bind(arrays[0], wide, *arrays[2:], call=widened)
         return product.reshape(*leading, size, width), len(leading)
     stacked = [batching.bdim_at_front(array, axis, size) for array, axis in zip(arrays, axes, strict=True)]
     batched = call._replace(shape=(size, *call.shape), batch_axes=call.batch_axes + 1)

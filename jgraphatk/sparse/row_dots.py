@@ -96,11 +96,9 @@ class _Merge(NamedTuple):
             return self._fold(add, total, tile)
 
         add_tile, zeros = add_dots if wanted == VALUES else add_gradient, jnp.zeros(height, first.dtype)
-        return (
-            jax.lax.scan(lambda total, tile: (add_tile(total, tile), None), zeros, tiles)[0]
-            if count
-            else zeros
-        )
+        if not count:
+            return zeros
+        return jax.lax.scan(lambda total, tile: (add_tile(total, tile), None), zeros, tiles)[0]
 
     def _fold(self, visit: Callable[..., Array], total: Array, tile: Int[Array, "tile"]) -> Array:
         """Folds visit(total, left slots, right slots, whether they share a column) over the walk."""

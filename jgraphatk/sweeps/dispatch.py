@@ -77,9 +77,8 @@ def divide(batches: Sequence[Batch], slots: int) -> Iterator[Batch]:
     """Cuts batches into runs where there are fewer of them than slots, at the price of some shared work."""
     for graph, jobs in batches:
         parts = min(len(jobs), max(1, slots // len(batches)))
-        yield from (
-            (graph, jobs[len(jobs) * i // parts : len(jobs) * (i + 1) // parts]) for i in range(parts)
-        )
+        for part in range(parts):
+            yield graph, jobs[len(jobs) * part // parts : len(jobs) * (part + 1) // parts]
 
 
 @contextlib.contextmanager

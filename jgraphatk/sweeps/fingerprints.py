@@ -25,9 +25,8 @@ def digest(value: Any) -> str:
 def is_library(path: str) -> bool:
     """Whether a file or folder belongs to Python, to an installed package or to us, and not to the user."""
     place = Path(path)
-    return bool({"site-packages", "dist-packages"} & set(place.parts)) or any(
-        map(place.is_relative_to, _LIBRARIES)
-    )
+    is_installed = bool({"site-packages", "dist-packages"} & set(place.parts))
+    return is_installed or any(map(place.is_relative_to, _LIBRARIES))
 
 
 def fingerprint(root: Any) -> tuple[str, set[str]]:
@@ -93,11 +92,8 @@ def _parts(value: Any) -> list[Any]:
     if dataclasses.is_dataclass(value):
         return [type(value), *(getattr(value, field.name, None) for field in dataclasses.fields(value))]
     if hasattr(value, "__wrapped__"):  # A jitted function, or one with rules for its derivatives.
-        return [
-            type(value),
-            value.__wrapped__,
-            *(getattr(value, rule, None) for rule in ("jvp", "fwd", "bwd")),
-        ]
+        rules = (getattr(value, rule, None) for rule in ("jvp", "fwd", "bwd"))
+        return [type(value), value.__wrapped__, *rules]
     with contextlib.suppress(Exception):  # What cannot be pickled, such as a lock, counts by its type.
         reduce = copyreg.dispatch_table.get(type(value), lambda value: value.__reduce_ex__(4))
         return [list(part) if isinstance(part, Iterator) else part for part in reduce(value)]

@@ -48,10 +48,8 @@ def grid(config_type: type[ConfigType], **axes: Any) -> list[ConfigType]:
             f"the grid has {size:,} points and the limit is {MAX_GRID_POINTS:,}; run it in parts"
         )
 
-    points = [
-        _effective(config_type, dict(zip(choices, values, strict=True)))
-        for values in itertools.product(*choices.values())
-    ]
+    combinations = itertools.product(*choices.values())
+    points = [_effective(config_type, dict(zip(choices, values, strict=True))) for values in combinations]
     if unused := [name for name in choices if not any(name in point for point in points)]:
         raise config_type.no_effect(unused[0], points)
     configs = (config_type(**point) for point in points)

@@ -72,9 +72,8 @@ def hash_modules(modules: Iterable[str], on_read: Callable[[dict[Path, str]], No
         for module in modules:
             with contextlib.suppress(Exception):  # The trial says what is wrong with it.
                 importlib.import_module(module)
-        held = [
-            inspect.getmodule(value) or value for module in _loaded(files) for value in vars(module).values()
-        ]
+        values = [value for module in _loaded(files) for value in vars(module).values()]
+        held = [inspect.getmodule(value) or value for value in values]
         paths = {getattr(module, "__file__", None) for module in held if inspect.ismodule(module)}
         files = _imported_files(places + [Path(path) for path in paths if path and not is_library(path)])
     on_read(hashes := {file: hash_files([file]) for file in files})
@@ -145,9 +144,8 @@ def _imported_names(file: Path) -> set[str]:
     with contextlib.suppress(SyntaxError, ValueError):  # Importing the file will say what is wrong with it.
         nodes = list(ast.walk(ast.parse(file.read_bytes())))
         names = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
-        return names | {
-            node.module or "" for node in nodes if isinstance(node, ast.ImportFrom) and not node.level
-        }
+        absolute = [node for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
+        return names | {node.module or "" for node in absolute}
     return set()
 
 

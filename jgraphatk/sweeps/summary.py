@@ -98,9 +98,8 @@ def summarize(results: pd.DataFrame, metrics: Iterable[str]) -> pd.DataFrame:
 
 def format_mean_std(mean: float, std: float, scale: float = 100, digits: int = 1) -> str:
     """For example "93.8 ± 1.2"; without the spread for one seed, and a dash for none."""
-    return (
-        " ± ".join(f"{scale * value:z,.{digits}f}" for value in (mean, std) if not math.isnan(value)) or "–"
-    )
+    known = [value for value in (mean, std) if not math.isnan(value)]
+    return " ± ".join(f"{scale * value:z,.{digits}f}" for value in known) or "–"
 
 
 def _was_edited(configs: pd.DataFrame, origin: str) -> bool:

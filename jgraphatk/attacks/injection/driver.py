@@ -46,9 +46,8 @@ def run(step: Step, start: Any, steps: int, end_round: Step | None = None, perio
         return so_far._replace(state=state, losses=so_far.losses.at[index].set(loss))
 
     def take_round(index: Array, so_far: Run) -> Run:
-        so_far = jax.lax.fori_loop(
-            index * period, jnp.minimum(steps, (index + 1) * period), take_step, so_far
-        )
+        stop = jnp.minimum(steps, (index + 1) * period)
+        so_far = jax.lax.fori_loop(index * period, stop, take_step, so_far)
         state, loss = end_round(index, so_far.state)  # type: ignore[misc]
         best = optax.tree.where(loss < so_far.best_loss, state, so_far.best)
         return Run(state, best, jnp.fmin(loss, so_far.best_loss), so_far.losses)

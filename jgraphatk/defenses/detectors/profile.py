@@ -42,9 +42,8 @@ class Profile:
         self.counts, self.rarities = (held @ scales).T
         lengths = root(map_values(jnp.square, features) @ scales**2, TINY)
         self.lengths = lengths[:, 0]
-        self.codes, self.rare_codes = jax.vmap(linear_codes, (None, 1, 1))(
-            features, quotient(1, lengths), scales
-        )
+        for_both_scales = jax.vmap(linear_codes, (None, 1, 1))
+        self.codes, self.rare_codes = for_both_scales(features, quotient(1, lengths), scales)
 
 
 def _narrowed(matrix: Operator) -> Operator:

@@ -32,6 +32,10 @@ class Sample(NamedTuple):
     title: str
     arrays: dict[str, np.ndarray]
 
+    def parts(self, prefix: str, *names: str) -> list[np.ndarray]:
+        """The observations called `prefix_name`."""
+        return [self.arrays[f"{prefix}_{name}"] for name in names]
+
 
 def read_samples(study: Study, folder: Path) -> tuple[list[Sample], list[str]]:
     """One trial per graph and attack, and a sentence on each that could not be read or was left out."""
@@ -84,7 +88,7 @@ def _scores(axes: Axes, panel: tuple[Sample, str]) -> None:
 
 
 def _homophily(axes: Axes, trial: Sample) -> None:
-    before, after, fake = (trial.arrays[f"homophily_{part}"] for part in ("before", "after", "fake"))
+    before, after, fake = trial.parts("homophily", "before", "after", "fake")
     bins = np.linspace(-1 if min(map(np.min, (before, after, fake))) < 0 else 0, 1, _BINS + 1)
     _histogram(axes, before, bins, "real, before", BASELINE, filled=True)
     _histogram(axes, after, bins, "real, after", CONTROL)
@@ -105,12 +109,9 @@ def draw_tsne(axes: Axes, trial: Sample) -> None:
     from sklearn.manifold import TSNE
     from sklearn.metrics.pairwise import cosine_distances
 
-    data, indices, indptr, counts = (
-        trial.arrays[f"sample_{part}"] for part in ("data", "indices", "indptr", "counts")
-    )
-    rows = sp.csr_array(
-        (data, indices.astype(np.int32), indptr), (counts.sum(), int(indices.max(initial=0)) + 1)
-    )
+    data, indices, indptr, counts = trial.parts("sample", "data", "indices", "indptr", "counts")
+    shape = counts.sum(), int(indices.max(initial=0)) + 1
+    rows = sp.csr_array((data, indices.astype(np.int32), indptr), shape)
     perplexity = min(30, (rows.shape[0] - 1) / 3)
     tsne = TSNE(perplexity=perplexity, metric="precomputed", init="random", max_iter=500, random_state=0)
     groups = np.split(tsne.fit_transform(cosine_distances(rows)), np.cumsum(counts)[:-1])
@@ -120,9 +121,7 @@ def draw_tsne(axes: Axes, trial: Sample) -> None:
 
 
 def _neighbourhood(axes: Axes, trial: Sample) -> None:
-    names, hops, edges, flipped = (
-        trial.arrays[f"drawn_{part}"] for part in ("names", "hops", "edges", "flipped")
-    )
+    names, hops, edges, flipped = trial.parts("drawn", "names", "hops", "edges", "flipped")
     graph = nx.empty_graph(len(names))
     graph.add_edges_from(np.concatenate([edges, flipped]).tolist())
     layout = nx.kamada_kawai_layout(graph)
