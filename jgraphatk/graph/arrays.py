@@ -52,8 +52,6 @@ class GraphArrays(struct.PyTreeNode):
         """n, fake nodes included."""
         return self.adjacency.shape[0]
 
-    num_rows = num_nodes
-
     @property
     def num_features(self) -> int:
         """d."""
@@ -152,7 +150,7 @@ def to_host(graph: GraphArrays, like: Graph | None = None) -> Graph:
 def all_sides(adjacency: Operator, sides: Bool[Array, "known"]) -> Bool[Array, "n"]:
     """The sides of the first nodes, and for each later node the side opposite to its neighbours."""
     signs = jnp.pad(jnp.where(sides, 1.0, -1.0), (0, adjacency.shape[0] - len(sides)))
-    return jnp.concatenate([sides, (adjacency @ signs[:, None])[len(sides) :, 0] < 0])
+    return jnp.concatenate([sides, (adjacency @ signs)[len(sides) :] < 0])
 
 
 def _once(owner: Any, devices: int, work: Callable[[], Value], version: Hashable = None) -> Value:

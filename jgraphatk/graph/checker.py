@@ -62,6 +62,7 @@ def _over(count: int, limit: int, what: str) -> Iterator[str]:
 
 
 def _is_one_each(values: Any, count: int, allowed: np.ndarray) -> bool:
+    """Whether there are `count` values, all of them allowed, or None."""
     return values is None or (np.shape(values) == (count,) and bool(np.isin(values, allowed).all()))
 
 

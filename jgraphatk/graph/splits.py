@@ -142,8 +142,8 @@ def split_nodes(
     if len(np.unique(graph.labels[labelled])) < 2:
         raise InputError("node classification needs labels of at least two classes; give them as `labels`")
     if (given := graph.node_parts) is not None:
-        own = [np.flatnonzero(given == part).astype(np.int32) for part in (TRAIN, VAL, TEST)]
-        return NodeSplit(*_completed(host_rng(key), own[0], own[1], own[2], "nodes"), own[2])
+        own = NodeSplit(*(np.flatnonzero(given == part).astype(np.int32) for part in (TRAIN, VAL, TEST)))
+        return NodeSplit(*_completed(host_rng(key), own.train, own.val, own.test, "nodes"), own.test)
     parts = _parts(host_rng(key), len(labelled), (train, val), "labelled nodes")
     return NodeSplit(*(labelled[part] for part in parts))
 

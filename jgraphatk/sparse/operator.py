@@ -138,4 +138,4 @@ class _Scaled(Operator, struct.PyTreeNode):
         return self.inner.pair_scores(left, right)
 
     def row_sums(self) -> Array:
-        return self.left * (self.inner @ self.right[:, None])[:, 0]
+        return self.left * (self.inner @ self.right)

@@ -4,8 +4,9 @@ import pytest
 
 from jgraphatk.errors import InputError
 from jgraphatk.settings import BackdoorConfig, InjectConfig
+from jgraphatk.settings.trial import LEADING_COLUMNS
 from jgraphatk.sweeps import format_mean_std, grid, label_columns, shared_settings, summarize
-from jgraphatk.sweeps.jobs import LEADING_COLUMNS, Job
+from jgraphatk.sweeps.jobs import Job
 from jgraphatk.sweeps.store import as_table
 
 

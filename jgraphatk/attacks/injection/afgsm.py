@@ -31,7 +31,7 @@ def sign_features(problem: Problem, direction: Float[Array, "d"]) -> Float[Array
     def take(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         taken, allowed = state
         best = jax.nn.one_hot(jnp.where(allowed, gains, 0).argmax(), len(gains)) * allowed
-        beside_best = (transposed @ (occurs @ best[:, None]))[:, 0] > 0
+        beside_best = transposed @ (occurs @ best) > 0
         return taken + best, allowed & beside_best & (best == 0)
 
     return ends * jax.lax.fori_loop(0, count, take, (jnp.zeros_like(gains), gains > 0))[0]

@@ -42,7 +42,7 @@ def local_gains(adjacency: Operator, change: Float[Array, "n"], moves: Int[Array
     normalized = adjacency.normalized()
 
     def spread(values: Array) -> Array:
-        return (normalized @ (normalized @ values[:, None]))[:, 0]
+        return normalized @ (normalized @ values)
 
     influence = spread(jnp.zeros_like(change).at[moves].add(1))
     return spread(jnp.where(influence > 0, change / influence, 0))[moves]

@@ -8,8 +8,6 @@ from jgraphatk.report.figures import comparisons, samples
 from jgraphatk.report.figures.drawing import STYLE, Plot
 from jgraphatk.report.study import Study
 
-__all__ = ["Plot", "plots"]
-
 
 def plots(study: Study, folder: Path) -> tuple[list[Plot], list[str]]:
     """Every figure that the study's trials allow, and notes on what is missing from them."""
