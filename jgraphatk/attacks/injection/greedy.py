@@ -123,7 +123,7 @@ def greedy(
     mask = random_links(start_key, problem, problem.is_target)
     features = _class_rows(problem, mask)
     end = run(step, _State(mask, features, terms(mask, features)), -(-attack_steps // _SWAPS_PER_ROUND))
-    return Injection(end.state.features, *end.state.mask.edges(budget), losses=end.losses)
+    return Injection(end.state.features, *end.state.mask.edges(budget)).replace(losses=end.losses)
 
 
 def _concentrated(budget: Budget, concentration: float, num_classes: int) -> Budget:

@@ -1,7 +1,7 @@
 """The table of detectors, and the default that combines them."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -19,7 +19,6 @@ from jgraphatk.defenses.detectors.statistics import (
     reconstruction_error,
 )
 from jgraphatk.defenses.ranks import quantiles
-from jgraphatk.errors import SettingError
 from jgraphatk.graph import GraphArrays, GraphLike, for_scoring
 from jgraphatk.graph.homophily import node_homophily
 from jgraphatk.sparse.norms import root
@@ -55,25 +54,19 @@ def standardize(scores: NodeScores) -> NodeScores:
     return jnp.where(jnp.isnan(scores), 0, (scores - median) / spread)
 
 
-def standard_scores(
-    graph: GraphLike, names: Iterable[str] | None = None, homophily: NodeScores | None = None
-) -> dict[str, NodeScores]:
+def standard_scores(graph: GraphLike, homophily: NodeScores | None = None) -> dict[str, NodeScores]:
     """Each detector's scores, as (score − median) / spread, and 0 where it has nothing to judge.
 
     Args:
-      graph: any graph.
-      names: keys of `DETECTORS`. None stands for all, and on a graph without features for those that judge
-        its edges.
+      graph: any graph. One without features gets only the detectors that judge its edges.
       homophily: the graph's `node_homophily`, if that is at hand.
 
     Returns:
       A score per node under each name.
     """
     arrays = for_scoring(graph)
-    names = tuple(names or (DETECTORS if arrays.has_features else _STRUCTURAL))
-    if unknown := set(names) - DETECTORS.keys():
-        raise SettingError(f"`names` has the unknown {sorted(unknown)}; choose from {', '.join(DETECTORS)}")
-    if homophily is None and "homophily" in names:
+    names = tuple(DETECTORS) if arrays.has_features else _STRUCTURAL
+    if homophily is None and arrays.has_features:
         homophily = node_homophily(arrays)
     return dict(zip(names, _standard_scores(arrays, homophily, names), strict=True))
 
