@@ -52,6 +52,8 @@ class GraphArrays(struct.PyTreeNode):
         """n, fake nodes included."""
         return self.adjacency.shape[0]
 
+    num_rows = num_nodes
+
     @property
     def num_features(self) -> int:
         """d."""

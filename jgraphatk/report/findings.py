@@ -157,7 +157,7 @@ def _defense(study: Study, setup: Setup, readings: Sequence[Measure]) -> Iterato
         for measure in readings
         for change, remark in study.defense_effects(setup, measure.attacked)
     )
-    unpaired = "Add none to `defense`, with the same seeds, to see what the defence changes under attack."
+    unpaired = "Add none to --defense, with the same seeds, to see what the defence changes under attack."
     if moved:
         yield "Defence", f"Against the same seeds without it, the defence moved {moved}."
     elif readings:

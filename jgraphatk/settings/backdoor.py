@@ -205,7 +205,7 @@ BACKDOOR = Task(
             (_SUCCESS.baseline, _SUCCESS.control_baseline),
             0.75,  # A trained inner-product decoder accepts about 40% of non-edges.
             "In {seeds} a model took over 75% of non-edges for links with no trigger at all. It may have "
-            "stopped training too early; try a larger `patience`.",
+            "stopped training too early; try a larger --patience.",
         ),
     ),
     poison="poisoned_pairs",

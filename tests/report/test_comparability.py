@@ -65,7 +65,7 @@ def test_other_data_code_or_version_is_labelled_whatever_else_differs(add, tmp_p
     undefended, defended = sorted(findings, key=lambda found: "prune" in found.setup)
     assert "before" in undefended.setup and "after" in defended.setup
     assert all(word in text for word in ("before", "after") for text in (printed, tables))
-    assert dict(defended.facts)["Defence"].startswith("Add none to `defense`")
+    assert dict(defended.facts)["Defence"].startswith("Add none to --defense")
     assert not list(tmp_path.glob("report/*against*"))
 
 

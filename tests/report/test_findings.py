@@ -106,7 +106,7 @@ def test_a_defence_is_paired_only_with_its_own_undefended_twin(add, tmp_path):
     def defended():
         return next(dict(found.facts) for found in findings(tmp_path) if "jaccard" in found.setup)
 
-    assert defended()["Defence"].startswith("Add none to `defense`")
+    assert defended()["Defence"].startswith("Add none to --defense")
     add(tmp_path, InjectConfig(), accuracy_attacked=[0.7, 0.6, 0.7])
     assert "test accuracy by +6.0 points (95% interval +3.5 to +8.5)" in defended()["Defence"]
     assert "−2.0 points" in defended()["Its price"]

@@ -97,6 +97,11 @@ class Mask(struct.PyTreeNode):
         return jnp.stack([self.reals.ravel()[slots], self.num_nodes + slots // self.weights.shape[1]], 1)
 
 
+def slots_per_fake(budget: Budget) -> int:
+    """The width that `Mask.of_neighbours` takes: `budget.edges_per_node`."""
+    return budget.edges_per_node
+
+
 def draw_candidates(key: PRNGKeyArray, problem: Problem, width: int) -> Int[Array, "m width"]:
     """Distinct random real nodes for each fake node. Those that it may not link to only fill up."""
     fakes, columns = jnp.arange(problem.budget.nodes), jnp.arange(width)[None]
