@@ -17,12 +17,12 @@ _LEAST_ROOM = 2**14
 def room_for(count: Int[Array, ""] | int, most: int) -> int:
     """A number of slots that holds `count` entries, of which there can be at most `most`.
 
-    A plain call reads the count and rounds it up to a power of two, so that seeds share a compilation.
+    A plain call reads the count and rounds it up to a power of four, so that seeds share a compilation.
     Under a trace it cannot be read, and the worst case is taken.
     """
     if is_traced() and not isinstance(count, int):
         return most
-    return max(1, min(most, max(_LEAST_ROOM, 1 << (int(count) - 1).bit_length())))
+    return max(1, min(most, max(_LEAST_ROOM, 4 ** -(-(int(count) - 1).bit_length() // 2))))
 
 
 def from_sorted(entries: Entries, shape: tuple[int, int]) -> SparseMatrix:

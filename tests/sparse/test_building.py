@@ -53,5 +53,5 @@ def test_selecting_keeps_the_chosen_entries(seed, limit):
 
 
 def test_room_is_read_from_a_count_and_is_the_worst_case_under_a_trace():
-    assert [room_for(np.int32(count), 100_000) for count in (0, 20_000, 70_000)] == [2**14, 2**15, 100_000]
+    assert [room_for(np.int32(count), 100_000) for count in (0, 20_000, 70_000)] == [2**14, 2**16, 100_000]
     assert jax.jit(lambda count: room_for(count, 100_000))(5) == 100_000
