@@ -30,8 +30,8 @@ flags.mark_bool_flags_as_mutual_exclusive(["quick", "publish"])
 _DOCS = Path(__file__).parents[2] / "docs" / "results"
 _PREFACE = """\
 Written by `python -m experiments.{name} --publish`. Cells hold mean ± standard deviation in %, over n seeds
-from 0, and a paper's own figure in brackets. [results.md](../results.md) discusses these figures, and says which
-version computed each row.
+from 0, and a paper's own figure in brackets. [results.md](../results.md) discusses these figures,
+and says which version computed each row.
 """
 
 

@@ -32,7 +32,7 @@ def is_library(path: str) -> bool:
 def fingerprint(root: Any) -> tuple[str, set[str]]:
     """A hash of an object's code and of every value that it reads, and the user's modules that it uses.
 
-    Line numbers, file names and addresses are left out, so that a new session finds its old trials.
+    Line numbers, file names and addresses are left out, so that a new process finds its old trials.
     """
     seen: dict[int, tuple[str, Any]] = {}  # Holding each value keeps its id from being used again.
     modules: set[str] = set()

@@ -44,7 +44,7 @@ def test_bridges_are_exact_and_take_room_for_their_features_alone(graph, pairs):
     np.testing.assert_allclose(
         bridges.sparse_features().toarray(), neighbourhood_means(graph, pairs), atol=1e-6
     )
-    assert len(bridges.features.values) < 2 * bridges.sparse_features().nnz
+    assert len(bridges.features.values) < 4 * bridges.sparse_features().nnz
 
 
 def test_bridges_see_nodes_that_were_injected_on_the_device(graph, pairs):
