@@ -1,6 +1,7 @@
 """One contract for every operator: its results and gradients are those of a dense NumPy matrix."""
 
 import functools
+import os
 import re
 
 import jax
@@ -442,7 +443,9 @@ def test_two_passes_of_a_loop_share_their_product_and_the_blocks_are_added_in_pl
         return jax.lax.fori_loop(0, 5, step, start)
 
     program = jax.jit(loop).trace(attached()[0], jnp.ones((53, 16))).lower()
-    text = program.compile().as_text()
+    # With the code generator that users get, and not the suite's quicker one.
+    generator = "xla_cpu_use_fusion_emitters"
+    text = program.compile({generator: True} if generator in os.environ["XLA_FLAGS"] else {}).as_text()
     assert re.findall(rf"= (f32\S*?\])\S* custom-call.*{NATIVE}", text) == ["f32[53,16]"]
     assert len(re.findall(r"f32\[53,16\]\S* scatter\(", text)) == 1
     assert not re.search(r"f32\[53,16\]\S* broadcast\(%constant", text)

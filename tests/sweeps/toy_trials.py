@@ -51,7 +51,7 @@ def toy_trial(graph, config, seed, stages):
     until(lambda: not (notes / f"hang-{name}").exists())
     signal.pthread_sigmask(signal.SIG_SETMASK, held)
 
-    stages.start_trial(graph, seed)
+    stages.start_trial(graph.digest, seed)  # As real trials do: a lost worker gets the graph sent anew.
     record = {
         "asr": np.float32(zlib.crc32(f"{name} {graph.digest}".encode()) / 2**32),
         "shared": stages.run("split", {}, lambda: name),
