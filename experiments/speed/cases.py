@@ -18,8 +18,9 @@ from experiments.speed.works import (
     selection_peer,
 )
 from jgraphatk.settings.backdoor import AUTOENCODERS, BACKDOORS, DECODERS, ENCODERS
+from jgraphatk.settings.classifiers import CLASSIFIERS
 from jgraphatk.settings.defenses import LINK_DEFENSES
-from jgraphatk.settings.inject import CLASSIFIERS, INJECTION_ATTACKS
+from jgraphatk.settings.inject import INJECTION_ATTACKS
 from jgraphatk.settings.methods import NONE, Table
 
 SMALL, LARGE = "cora", "physics"

@@ -44,14 +44,25 @@ class Defense(struct.PyTreeNode):
         """Whether its models differ from the undefended one."""
         return self.training is not None or self.members > 1
 
+    @property
+    def score(self) -> LinkScorer:
+        """How a link predictor behind it scores pairs."""
+        return self.score_links or LinkPredictor.score
+
+    def for_attacker(self) -> Defense:
+        """The defence as compiled attacks run it: of a purifier on the host, they see the deletions alone."""
+        return self._with_host_purifiers(deletions_only=True)
+
     def for_graph(self, graph: Graph) -> Defense:
         """The defence whose purifiers on the host are shown that graph's ids, class names and notes."""
+        return self._with_host_purifiers(source=graph)
 
+    def _with_host_purifiers(self, **changes: Any) -> Defense:
         def on_host(part: Any) -> bool:
             return isinstance(part, HostPurifier)
 
         return jax.tree.map(
-            lambda part: part.replace(source=graph) if on_host(part) else part, self, is_leaf=on_host
+            lambda part: part.replace(**changes) if on_host(part) else part, self, is_leaf=on_host
         )
 
 

@@ -15,7 +15,6 @@ from jgraphatk.defenses.defense import Defense
 from jgraphatk.graph import GraphArrays, GraphLike, to_arrays
 from jgraphatk.keys import stream
 from jgraphatk.tracing import is_traced
-from jgraphatk.training import LinkPredictor
 
 
 class Pipeline(struct.PyTreeNode):
@@ -39,8 +38,7 @@ class Pipeline(struct.PyTreeNode):
 
     def score(self, graph: GraphLike, pairs: Int[Array | np.ndarray, "pairs 2"]) -> Float[Array, "pairs"]:
         """A link predictor's logit for each pair of nodes of any graph."""
-        score = self.defense.score_links or LinkPredictor.score
-        return self.mean(graph, lambda member, purified: score(member, purified, pairs))
+        return self.mean(graph, lambda member, purified: self.defense.score(member, purified, pairs))
 
     def member(self, index: Int[Array, ""] | int) -> Any:
         """One of the models, without the defence."""

@@ -87,10 +87,12 @@ class HostPurifier(Purifier):
     Attributes:
       function: the user's.
       source: the clean graph, whose ids and notes the function is shown.
+      deletions_only: under a transformation, pass over its other changes, which are otherwise an error.
     """
 
     function: Callable[[PRNGKeyArray, Graph], Graph] = struct.field(pytree_node=False)
     source: Graph | None = struct.field(pytree_node=False, default=None)
+    deletions_only: bool = struct.field(pytree_node=False, default=False)
 
     def purify(self, key: PRNGKeyArray, graph: GraphArrays) -> GraphArrays:
         if not is_traced():
@@ -102,7 +104,8 @@ class HostPurifier(Purifier):
     def _kept(self, key_data: Array, graph: GraphArrays) -> np.ndarray:
         before = to_host(graph, self.source)
         after = self.function(jax.random.wrap_key_data(key_data), before)
-        if not is_among(after.edges, before.edges).all() or (after.features != before.features).nnz:
+        adds = not is_among(after.edges, before.edges).all()
+        if not self.deletions_only and (adds or (after.features != before.features).nnz):
             raise SettingError(
                 "under jit a purifier on the host can only delete edges; write it as a Purifier"
             )

@@ -115,7 +115,8 @@ class Context:
             settings["dataset"] = dataset
         leading = {name: settings[name] for name in LEADING_COLUMNS} | {"seed": self.seed}
         hashes = {"data_hash": self.graph.digest, "split_hash": split_hash}
-        record = leading | settings | hashes | trial.record | self.stages.timings() | _VERSIONS
+        sizes = {"num_nodes": self.graph.num_nodes, "num_edges": len(self.graph.edges)}
+        record = leading | settings | hashes | sizes | trial.record | self.stages.timings() | _VERSIONS
         return dataclasses.replace(trial, record=record | {"device": jax.devices()[0].device_kind})
 
 

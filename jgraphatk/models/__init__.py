@@ -3,11 +3,13 @@
 from jgraphatk.models.autoencoder import Autoencoder, arga, arvga, gae, vgae
 from jgraphatk.models.decoders import DotDecoder, MlpDecoder
 from jgraphatk.models.gnn_guard import GnnGuard
-from jgraphatk.models.networks import Sgc, gat, gat_encoder, gcn, gcn_encoder, sage, sage_encoder
+from jgraphatk.models.networks import Sgc, gat, gat_encoder, gcn, gcn_encoder, mlp, sage, sage_encoder
+from jgraphatk.models.propagation import Appnp
 from jgraphatk.models.rgat import Rgat
 from jgraphatk.models.robust_gcn import RobustGcn
 
 __all__ = [
+    "Appnp",
     "Autoencoder",
     "DotDecoder",
     "GnnGuard",
@@ -22,6 +24,7 @@ __all__ = [
     "gat_encoder",
     "gcn",
     "gcn_encoder",
+    "mlp",
     "sage",
     "sage_encoder",
     "vgae",

@@ -7,7 +7,8 @@ import flax.linen as nn
 from jgraphatk.models.autoencoder import Autoencoder, gae
 from jgraphatk.models.custom import own_network
 from jgraphatk.models.networks import NetworkFactory, RowNormalized
-from jgraphatk.settings import BackdoorConfig, InjectConfig, TrialConfig
+from jgraphatk.settings import BackdoorConfig, TrialConfig
+from jgraphatk.settings.classifiers import ClassifierConfig
 from jgraphatk.settings.methods import is_import_path
 
 # A user's factory may return new closures on each call, and unequal models would each be compiled.
@@ -23,8 +24,8 @@ def link_model(config: BackdoorConfig) -> Autoencoder:
     return autoencoder(encoder, decoder if isinstance(decoder, nn.Module) else decoder())
 
 
-def node_model(config: InjectConfig, num_classes: int) -> nn.Module:
-    """The classifier that an `inject` trial trains."""
+def node_model(config: ClassifierConfig, num_classes: int) -> nn.Module:
+    """The classifier that a trial trains."""
     return _network(config, "model")(num_classes)
 
 

@@ -27,6 +27,14 @@ class Layer(nn.Module):
         return outputs + self.param("bias", nn.initializers.zeros, (self.width,))[None]
 
 
+class LinearLayer(Layer):
+    """H W + b, which reads no edge."""
+
+    @nn.compact
+    def __call__(self, inputs: NodeInputs, adjacency: Operator) -> Float[Array, "n width"]:
+        return self.add_bias(self.linear("kernel", inputs))
+
+
 class GcnLayer(Layer):
     """Â H W + b (Kipf and Welling 2017)."""
 

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 
 from jgraphatk.errors import SettingError, check_counts
 from jgraphatk.graph import GraphLike, to_arrays
-from jgraphatk.models.layers import GatLayer, GcnLayer, Layer, NodeInputs, SageLayer
+from jgraphatk.models.layers import GatLayer, GcnLayer, Layer, LinearLayer, NodeInputs, SageLayer
 from jgraphatk.models.noise import Dropout
 
 NetworkFactory = Callable[[int], nn.Module]  # From the number of outputs per node.
@@ -145,6 +145,21 @@ def gat(outputs: int, hidden: int = 64, layers: int = 2, dropout: float = 0.5) -
       A Flax module from a graph to a row of logits per node, for `fit_nodes`.
     """
     return Stack(outputs, hidden, layers, dropout, GatLayer)
+
+
+def mlp(outputs: int, hidden: int = 64, layers: int = 2, dropout: float = 0.5) -> Stack:
+    """A multilayer perceptron. No edge or new node can move it, so a graph model must stay above it.
+
+    Args:
+      outputs: the number of classes.
+      hidden: the width of the hidden layers.
+      layers: the depth.
+      dropout: the share of the hidden units that training drops.
+
+    Returns:
+      A Flax module from a graph to a row of logits per node, for `fit_nodes`.
+    """
+    return Stack(outputs, hidden, layers, dropout, LinearLayer)
 
 
 def gcn_encoder(outputs: int, hidden: int = 128, layers: int = 2, dropout: float = 0.0) -> Stack:

@@ -65,7 +65,7 @@ class _TakesOwnSettings(type):
 
     def __call__(cls: Any, **given: Any) -> Any:
         given = {name: cls.check_value(name, value) for name, value in given.items()}
-        fields = {name: value for name, value in given.items() if name in cls.settings()}
+        fields = cls.implied(given) | {name: value for name, value in given.items() if name in cls.settings()}
         if extra := given.keys() - fields.keys():
             if unused := extra - cls.applicable(given):
                 raise cls.no_effect(min(unused), [given])
@@ -128,6 +128,12 @@ class Config(metaclass=_TakesOwnSettings):
         return value
 
     @classmethod
+    def implied(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The defaults that the methods among the `given` settings put in the place of the fields' own."""
+        chosen = ((each.methods or {}).get(given.get(name, "")) for name, each in cls.settings().items())
+        return {name: value for method in chosen if method for name, value in method.implies.items()}
+
+    @classmethod
     def applicable(cls, given: Mapping[str, Any]) -> set[str]:
         """The settings that have an effect when the `given` ones take their values and others the default."""
         settings = cls.settings()
@@ -182,6 +188,7 @@ class Config(metaclass=_TakesOwnSettings):
         for name, described in cls.settings().items():
             if described.methods:
                 defaults |= defaults_of(described.methods, values.get(name, defaults[name]))
+        defaults |= cls.implied(values)
         return {name: values[name] for name in defaults if values.get(name, defaults[name]) != defaults[name]}
 
     @property

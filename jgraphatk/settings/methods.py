@@ -18,11 +18,15 @@ class Method:
       path: `module:function`, imported only when the method runs.
       summary: a few words for `--help`.
       defaults: the settings that the function takes as keywords, with their default values.
+      implies: other settings of the trial whose default it changes.
+      adapts: for an attack, whether it is optimised against the victim that it is given.
     """
 
     path: str
     summary: str
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    implies: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    adapts: bool = True
 
     def load(self) -> Any:
         """Imports the method."""

@@ -119,6 +119,14 @@ class Caution(NamedTuple):
     text: str
 
 
+class Ladder(NamedTuple):
+    """The budgets that an audit climbs: a setting, its values from the lowest, and an axis's title."""
+
+    setting: str
+    rungs: tuple[float, ...]
+    title: str
+
+
 class Task(NamedTuple):
     """One entry of `TASKS`.
 
@@ -132,6 +140,7 @@ class Task(NamedTuple):
       chance: when a clean model is too weak for any conclusion.
       poison: a column that is 0 where nothing was poisoned, so that the control is the victim itself.
       glossary: terms that the report explains.
+      ladder: for a task that has `attack="worst"`, the budgets of an audit.
     """
 
     config: type[TrialConfig]
@@ -144,6 +153,7 @@ class Task(NamedTuple):
     cautions: tuple[Caution, ...] = ()
     poison: str = ""
     glossary: Mapping[str, str] = {}
+    ladder: Ladder | None = None
 
 
 MAJORITY_CLASS = Chance("Test accuracy", "accuracy_clean", "accuracy_majority", "the majority class")

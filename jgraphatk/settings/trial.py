@@ -22,6 +22,12 @@ _SCHEDULE_SETTINGS: dict[str, tuple[str, dict[str, float]]] = {
 }
 
 
+def worst_method(path: str) -> Method:
+    """The line of a task's portfolio of attacks, which is white box unless told otherwise."""
+    summary = "the most harmful of a portfolio that adapts to the pipeline; white box by default"
+    return Method(path, summary, implies={"access": "white_box"})
+
+
 def schedule_setting(schedule: Schedule, name: str) -> Any:
     """Declares a field of a task's config that takes its default from that task's schedule."""
     text, limits = _SCHEDULE_SETTINGS[name]
@@ -53,6 +59,12 @@ class TrialConfig(DefenseConfig, DataConfig):
     @property
     def schedule(self) -> Schedule:
         return Schedule(self.max_epochs, self.patience, self.learning_rate, self.devices)
+
+    @property
+    def is_adapted(self) -> bool:
+        """Whether the attack is optimised against the whole pipeline. A user's own is taken to be."""
+        method = (self.settings()["attack"].methods or {}).get(self.attack)
+        return self.resolved().get("access") == "white_box" and (method is None or method.adapts)
 
     @property
     def victim_settings(self) -> dict[str, Any]:

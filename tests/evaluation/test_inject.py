@@ -53,7 +53,7 @@ def test_poisoning_trains_on_the_injected_graph(run, monkeypatch):
         sizes.append(graph.num_nodes)
         return fit_nodes(key, model, graph, *rest)
 
-    monkeypatch.setattr("jgraphatk.evaluation.inject.fit_nodes", counted)
+    monkeypatch.setattr("jgraphatk.evaluation.classification.fit_nodes", counted)
     run()
     assert sizes == []
     assert run(threat="poisoning").record["accuracy_clean"] == evaded["accuracy_clean"]

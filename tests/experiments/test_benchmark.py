@@ -17,8 +17,9 @@ from experiments.speed.case import GPU_BUSY, SECONDS, Case, Yardstick, peer, uni
 from experiments.speed.runner import Measurement, Runner
 from jgraphatk import data
 from jgraphatk.settings.backdoor import AUTOENCODERS, BACKDOORS
+from jgraphatk.settings.classifiers import CLASSIFIERS
 from jgraphatk.settings.defenses import LINK_DEFENSES
-from jgraphatk.settings.inject import CLASSIFIERS, INJECTION_ATTACKS
+from jgraphatk.settings.inject import INJECTION_ATTACKS
 
 ROOT = Path(__file__).parents[2]
 

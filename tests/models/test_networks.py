@@ -12,7 +12,7 @@ from jgraphatk.errors import SettingError
 from jgraphatk.graph import attach_edges, attach_mask, make_graph, to_arrays, to_jraph
 from jgraphatk.models.networks import RowNormalized
 from jgraphatk.settings.backdoor import ENCODERS
-from jgraphatk.settings.inject import CLASSIFIERS
+from jgraphatk.settings.classifiers import CLASSIFIERS
 from jgraphatk.sparse import EdgeList
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}

@@ -25,7 +25,7 @@ from jgraphatk.graph import (
 )
 from jgraphatk.graph.splits import make_link_split
 from jgraphatk.settings import LINK_SCHEDULE, NODE_SCHEDULE, Schedule
-from jgraphatk.settings.inject import CLASSIFIERS
+from jgraphatk.settings.classifiers import CLASSIFIERS
 from jgraphatk.training import fit_links, fit_nodes, node_data
 
 KEY = jax.random.key(0)

@@ -5,13 +5,14 @@ from jgraphatk.attacks.injection.gafnc import gafnc
 from jgraphatk.attacks.injection.gnia import gnia
 from jgraphatk.attacks.injection.greedy import greedy
 from jgraphatk.attacks.injection.imgia import imgia, imgia_e1, imgia_e2
-from jgraphatk.attacks.injection.interface import Problem, Victim
 from jgraphatk.attacks.injection.lpgia import lpgia
 from jgraphatk.attacks.injection.nipa import nipa
 from jgraphatk.attacks.injection.pgd import pgd
-from jgraphatk.attacks.injection.posing import make_problem
 from jgraphatk.attacks.injection.random import random_injection
 from jgraphatk.attacks.injection.tdgia import tdgia
+from jgraphatk.attacks.injection.worst import worst
+from jgraphatk.attacks.posing import make_problem
+from jgraphatk.attacks.problem import Problem, Victim
 
 __all__ = [
     "Problem",
@@ -29,4 +30,5 @@ __all__ = [
     "pgd",
     "random_injection",
     "tdgia",
+    "worst",
 ]

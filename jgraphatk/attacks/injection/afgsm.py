@@ -5,9 +5,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jgraphatk.attacks.injection.features import best_rows
-from jgraphatk.attacks.injection.interface import Problem, attack
+from jgraphatk.attacks.injection.interface import attack
 from jgraphatk.attacks.injection.sequential import Fake, one_by_one, share_edges
 from jgraphatk.attacks.injection.targets import read_margins, vulnerability
+from jgraphatk.attacks.problem import Problem
 from jgraphatk.graph import GraphArrays, Injection
 from jgraphatk.sparse import Operator
 

@@ -9,12 +9,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jgraphatk.attacks.injection.driver import Run, run
+from jgraphatk.attacks.driver import Run, run
 from jgraphatk.attacks.injection.features import Features
-from jgraphatk.attacks.injection.interface import Problem, gcn_layers
-from jgraphatk.attacks.injection.losses import Loss, harm, homophily
+from jgraphatk.attacks.injection.homophily import homophily
 from jgraphatk.attacks.injection.mask import Mask
-from jgraphatk.attacks.injection.projections import by_largest
+from jgraphatk.attacks.losses import Loss, harm
+from jgraphatk.attacks.problem import Problem, gcn_layers
+from jgraphatk.attacks.projections import by_largest
 from jgraphatk.graph import Injection
 
 LINK_STEP, FEATURE_STEP = 0.4, 0.3

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jgraphatk.attacks.injection.interface import Problem
-from jgraphatk.attacks.injection.projections import by_largest, project, top_k_mask
+from jgraphatk.attacks.problem import Problem
+from jgraphatk.attacks.projections import by_largest, project, top_k_mask
 from jgraphatk.graph import Budget
 from jgraphatk.sparse import Operator
 

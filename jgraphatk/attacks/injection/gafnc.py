@@ -10,13 +10,14 @@ import optax
 from flax.training.train_state import TrainState
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
+from jgraphatk.attacks.driver import run, train_state
 from jgraphatk.attacks.injection.ascent import Fakes, ascend
-from jgraphatk.attacks.injection.driver import run, train_state
 from jgraphatk.attacks.injection.features import Features, column_moment, typical_values
-from jgraphatk.attacks.injection.interface import Problem, attack
-from jgraphatk.attacks.injection.losses import LOSSES
+from jgraphatk.attacks.injection.interface import attack
 from jgraphatk.attacks.injection.mask import Mask
-from jgraphatk.attacks.injection.projections import top_k_mask
+from jgraphatk.attacks.losses import LOSSES
+from jgraphatk.attacks.problem import Problem
+from jgraphatk.attacks.projections import top_k_mask
 from jgraphatk.graph import Injection
 from jgraphatk.models.straight_through import straight_through
 from jgraphatk.sparse import Operator

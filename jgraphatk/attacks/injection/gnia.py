@@ -10,11 +10,12 @@ import optax
 from flax.training.train_state import TrainState
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from jgraphatk.attacks.injection.driver import Run, minimize
-from jgraphatk.attacks.injection.interface import Problem, attack
+from jgraphatk.attacks.driver import Run, minimize
+from jgraphatk.attacks.injection.interface import attack
 from jgraphatk.attacks.injection.mask import Mask
-from jgraphatk.attacks.injection.projections import top_k_mask
 from jgraphatk.attacks.injection.targets import Margins, deal, pick, read_margins, vulnerability
+from jgraphatk.attacks.problem import Problem
+from jgraphatk.attacks.projections import top_k_mask
 from jgraphatk.graph import Budget, Injection
 
 _BATCH = 32

@@ -8,13 +8,15 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jgraphatk.attacks.injection.driver import run
+from jgraphatk.attacks.driver import run
 from jgraphatk.attacks.injection.features import best_rows
-from jgraphatk.attacks.injection.interface import Problem, attack
-from jgraphatk.attacks.injection.losses import homophily, node_harm, tanh_margin
+from jgraphatk.attacks.injection.homophily import homophily
+from jgraphatk.attacks.injection.interface import attack
 from jgraphatk.attacks.injection.mask import Mask, draw_candidates
-from jgraphatk.attacks.injection.projections import by_largest
 from jgraphatk.attacks.injection.random import random_links
+from jgraphatk.attacks.losses import node_harm, tanh_margin
+from jgraphatk.attacks.problem import Problem
+from jgraphatk.attacks.projections import by_largest
 from jgraphatk.graph import Budget, Injection
 from jgraphatk.sparse import Operator
 

@@ -6,10 +6,11 @@ from jaxtyping import PRNGKeyArray
 
 from jgraphatk.attacks.injection.ascent import FEATURE_STEP, LINK_STEP, Fakes, ascend
 from jgraphatk.attacks.injection.features import Features, column_moment, normal_features
-from jgraphatk.attacks.injection.interface import Problem, attack
-from jgraphatk.attacks.injection.losses import LOSSES
+from jgraphatk.attacks.injection.interface import attack
 from jgraphatk.attacks.injection.mask import Mask
 from jgraphatk.attacks.injection.random import random_links
+from jgraphatk.attacks.losses import LOSSES
+from jgraphatk.attacks.problem import Problem
 from jgraphatk.graph import Injection
 
 

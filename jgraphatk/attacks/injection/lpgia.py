@@ -4,10 +4,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jgraphatk.attacks.injection.interface import Problem, attack
-from jgraphatk.attacks.injection.projections import top_k_mask
+from jgraphatk.attacks.injection.interface import attack
 from jgraphatk.attacks.injection.sequential import Fake, one_by_one, share_edges
 from jgraphatk.attacks.injection.targets import pick, read_margins
+from jgraphatk.attacks.problem import Problem
+from jgraphatk.attacks.projections import top_k_mask
 from jgraphatk.graph import GraphArrays, Injection
 from jgraphatk.sparse import Operator
 

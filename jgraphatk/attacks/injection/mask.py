@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jgraphatk.attacks.injection.interface import Problem
-from jgraphatk.attacks.injection.projections import project, top_k_mask
+from jgraphatk.attacks.problem import Problem
+from jgraphatk.attacks.projections import project, top_k_mask
 from jgraphatk.graph import Budget, GraphArrays, attach_edges, attach_mask
 from jgraphatk.sparse import DenseMatrix, EdgeList
 

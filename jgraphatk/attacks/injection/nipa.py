@@ -10,9 +10,10 @@ import optax
 from flax.training.train_state import TrainState
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from jgraphatk.attacks.injection.driver import run, train_state
-from jgraphatk.attacks.injection.interface import Problem, attack
+from jgraphatk.attacks.driver import run, train_state
+from jgraphatk.attacks.injection.interface import attack
 from jgraphatk.attacks.injection.nipa_environment import CANDIDATES, Environment, State
+from jgraphatk.attacks.problem import Problem
 from jgraphatk.graph import Injection
 
 _WIDTH = 32

@@ -5,9 +5,10 @@ from jaxtyping import PRNGKeyArray
 
 from jgraphatk.attacks.injection.ascent import Fakes, ascend
 from jgraphatk.attacks.injection.features import Features
-from jgraphatk.attacks.injection.interface import Problem, attack
-from jgraphatk.attacks.injection.losses import LOSSES
+from jgraphatk.attacks.injection.interface import attack
 from jgraphatk.attacks.injection.random import random_links
+from jgraphatk.attacks.losses import LOSSES
+from jgraphatk.attacks.problem import Problem
 from jgraphatk.graph import Injection
 
 _STEP = 0.1  # A value moves by 0.01 of its range.

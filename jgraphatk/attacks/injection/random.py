@@ -4,10 +4,11 @@ import jax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jgraphatk.attacks.injection.features import typical_values
-from jgraphatk.attacks.injection.interface import Problem, attack
+from jgraphatk.attacks.injection.interface import attack
 from jgraphatk.attacks.injection.mask import Mask
-from jgraphatk.attacks.injection.projections import top_k_mask
 from jgraphatk.attacks.injection.targets import deal
+from jgraphatk.attacks.problem import Problem
+from jgraphatk.attacks.projections import top_k_mask
 from jgraphatk.graph import Injection
 
 

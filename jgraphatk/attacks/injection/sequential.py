@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jgraphatk.attacks.injection.driver import run
-from jgraphatk.attacks.injection.interface import Problem
-from jgraphatk.attacks.injection.losses import harm, tanh_margin
-from jgraphatk.attacks.injection.projections import top_k_mask
+from jgraphatk.attacks.driver import run
+from jgraphatk.attacks.losses import harm, tanh_margin
+from jgraphatk.attacks.problem import Problem
+from jgraphatk.attacks.projections import top_k_mask
 from jgraphatk.graph import GraphArrays, Injection, inject
 
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jgraphatk.attacks.injection.interface import Problem
+from jgraphatk.attacks.problem import Problem
 from jgraphatk.sparse import Operator
 
 _WON_SHARE = 1e-3  # Targets that are wrong already matter only once no others are left.

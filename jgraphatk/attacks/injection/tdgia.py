@@ -8,13 +8,14 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from jgraphatk.attacks.driver import Run, minimize
 from jgraphatk.attacks.injection.ascent import Fakes, ascend, response
-from jgraphatk.attacks.injection.driver import Run, minimize
 from jgraphatk.attacks.injection.features import Features
-from jgraphatk.attacks.injection.interface import Problem, attack
-from jgraphatk.attacks.injection.losses import cross_entropy, harm
+from jgraphatk.attacks.injection.interface import attack
 from jgraphatk.attacks.injection.mask import Mask
 from jgraphatk.attacks.injection.targets import pick, ranking
+from jgraphatk.attacks.losses import cross_entropy, harm
+from jgraphatk.attacks.problem import Problem
 from jgraphatk.graph import Budget, GraphArrays, Injection, for_scoring
 
 _BATCHES = 5

@@ -15,7 +15,7 @@ from jgraphatk.graph import check_injection, inject, injection_budget, split_nod
 from jgraphatk.settings.inject import INJECTION_ATTACKS
 
 KEY = jax.random.key(0)
-NAMES = [name for name in INJECTION_ATTACKS if name != "none"]
+NAMES = [name for name in INJECTION_ATTACKS if name not in ("none", "worst")]
 
 
 @functools.cache

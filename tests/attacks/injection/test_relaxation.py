@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.optimize import brentq
 
-from jgraphatk.attacks.injection import losses
+from jgraphatk.attacks import losses
 from jgraphatk.attacks.injection.ascent import Fakes
 from jgraphatk.attacks.injection.features import Features
+from jgraphatk.attacks.injection.homophily import homophily
 from jgraphatk.attacks.injection.mask import Mask
-from jgraphatk.attacks.injection.projections import project
+from jgraphatk.attacks.projections import project
 from jgraphatk.graph import Budget, inject, make_graph, to_arrays
 
 FULL_AND_BLOCKS = pytest.mark.parametrize("width", [None, 40], ids=["full", "blocks"])
@@ -32,7 +33,7 @@ def random_fakes(problem, width):
 def relaxed_objective(problem, fakes):
     mask, rows = fakes.mask, fakes.features.array
     harm = losses.harm(problem, problem.victim(mask.attach(problem.graph, rows)), losses.cross_entropy)
-    return harm + losses.homophily(problem.graph, mask, rows, 1.0).mean()
+    return harm + homophily(problem.graph, mask, rows, 1.0).mean()
 
 
 def test_losses_by_hand():
@@ -77,7 +78,7 @@ def test_a_binary_mask_gives_the_real_injected_graph(small_graph, problem, width
         logits = problem.victim(mask.attach(problem.graph, features.array))
         return (
             logits,
-            losses.homophily(problem.graph, mask, features.array, 1.0),
+            homophily(problem.graph, mask, features.array, 1.0),
             fakes.injection(problem, None),
         )
 

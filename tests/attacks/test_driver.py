@@ -1,7 +1,7 @@
 import jax.numpy as jnp
 import pytest
 
-from jgraphatk.attacks.injection.driver import run
+from jgraphatk.attacks.driver import run
 
 
 def count(index, total):

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from jgraphatk.attacks.injection.interface import Problem, Victim
+from jgraphatk.attacks.problem import Problem, Victim
 from jgraphatk.errors import BudgetError, InputError, SettingError, check_counts
 from jgraphatk.graph import Budget, GraphLike, NodeSplit, to_arrays
 from jgraphatk.settings import InjectConfig
@@ -27,7 +27,7 @@ def make_problem(
     target_class: int | None = None,
     surrogate: Classifier | None = None,
 ) -> Problem:
-    """Poses a node-injection attack on a node classifier.
+    """Poses an attack on a node classifier.
 
     It works under `jit` and `vmap`, where it checks shapes but cannot check values.
 
@@ -62,7 +62,8 @@ def make_problem(
         raise InputError(f"an attack needs a class, or -1, for each of the {n:,} nodes; give `labels`")
     reach = n if arrays.sides is None or is_traced() else max(np.bincount(arrays.sides))
     needed = 0 if budget.low <= 0 <= budget.high else budget.nodes * arrays.num_features  # If 0 is no value.
-    if not 0 < budget.edges <= budget.nodes * min(budget.max_degree, reach) or budget.features < needed:
+    fits = budget.edges <= budget.nodes * min(budget.max_degree, reach) and budget.features >= needed
+    if not (fits and budget.edges + budget.edge_flips):
         raise BudgetError(f"no attack on this graph can spend {budget}; make one with injection_budget")
 
     if surrogate is None and isinstance(victim, Classifier):

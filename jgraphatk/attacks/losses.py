@@ -1,4 +1,4 @@
-"""What attacks maximise: the harm that a victim's logits show, and the fake nodes' homophily."""
+"""What attacks maximise: the harm that a victim's logits show."""
 
 from collections.abc import Callable
 
@@ -6,10 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jgraphatk.attacks.injection.interface import Problem
-from jgraphatk.attacks.injection.mask import Mask
-from jgraphatk.graph import GraphArrays
-from jgraphatk.sparse import mix_rows
+from jgraphatk.attacks.problem import Problem
 
 Loss = Callable[[Float[Array, "n classes"], Int[Array, "n"]], Float[Array, "n"]]  # High where wrong.
 
@@ -46,25 +43,17 @@ def node_harm(problem: Problem, logits: Float[Array, "n+m classes"], loss: Loss)
 
 
 def harm(problem: Problem, logits: Float[Array, "n+m classes"], loss: Loss) -> Float[Array, ""]:
-    """The targets' summed harm per injected edge.
+    """The targets' summed harm per edge of the budget.
 
     A mean over the targets would shrink as the graph grows, and the homophily term, which is a mean over
     the fake nodes, would drown it.
     """
-    return node_harm(problem, logits, loss).sum() / problem.budget.edges
+    return node_harm(problem, logits, loss).sum() / (problem.budget.edges + problem.budget.edge_flips)
 
 
-def homophily(graph: GraphArrays, mask: Mask, features: Float[Array, "m d"], weight: float) -> Array:
-    """λ·h_u for each fake node u, with h_u = cos(x_u, Σ_j S_uj x_j / √(d_u d_j)) (IMGIA, Eq. 8-9).
-
-    It is differentiable in the links S and the features. The degrees d count the fake links.
-    """
-    if not isinstance(weight, jax.Array) and not weight:
-        return jnp.zeros(len(features))
-    links = mask.operator
-    _, reals, weights = links.entries()
-    # A node whose only link is fractional counts as having one, which is exact at every 0/1 mask.
-    degrees = (graph.adjacency.row_sums() + links.T.row_sums()).clip(min=1)
-    around = mix_rows(links.with_values(weights * jax.lax.rsqrt(degrees)[reals]), graph.features)
-    squares = (features**2).sum(1) * (around**2).sum(1) + 1e-12  # A zero row needs a finite gradient.
-    return weight * ((features * around).sum(1) * jax.lax.rsqrt(squares))
+@jax.jit
+def success_rate(problem: Problem, logits: Float[Array, "n+m classes"]) -> Float[Array, ""]:
+    """The share of the targets that are wrong by the attacker's labels, or that are in the target class."""
+    classes, wanted = logits[: len(problem.labels)].argmax(1), problem.target_class
+    is_won = classes != problem.labels if wanted is None else classes == wanted
+    return is_won.mean(where=problem.is_target)

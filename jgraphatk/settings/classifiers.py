@@ -1,0 +1,85 @@
+"""What the tasks that attack a node classifier share: the models by name, settings and measures."""
+
+import dataclasses
+
+from jgraphatk.settings.config import attack_setting, method_setting, setting
+from jgraphatk.settings.methods import Method
+from jgraphatk.settings.tasks import Column, Measure
+from jgraphatk.settings.training import NODE_SCHEDULE
+from jgraphatk.settings.trial import TrialConfig, schedule_setting
+
+CLASSIFIER_DEFAULTS = {"layers": 2, "hidden": 64}
+
+CLASSIFIERS = {
+    "gcn": Method("jgraphatk.models.networks:gcn", "graph convolution", CLASSIFIER_DEFAULTS),
+    "sgc": Method("jgraphatk.models.networks:Sgc", "linear graph convolution", {"layers": 2}),
+    "sage": Method("jgraphatk.models.networks:sage", "GraphSAGE", CLASSIFIER_DEFAULTS),
+    "gat": Method("jgraphatk.models.networks:gat", "graph attention", CLASSIFIER_DEFAULTS),
+    "robust_gcn": Method("jgraphatk.models.robust_gcn:RobustGcn", "Gaussian layers", CLASSIFIER_DEFAULTS),
+    "rgat": Method("jgraphatk.models.rgat:Rgat", "attention by feature similarity", CLASSIFIER_DEFAULTS),
+    "gnn_guard": Method(
+        "jgraphatk.models.gnn_guard:GnnGuard", "prunes unlike neighbours (EGNNGuard)", CLASSIFIER_DEFAULTS
+    ),
+    "appnp": Method("jgraphatk.models.propagation:Appnp", "an MLP, then PageRank", CLASSIFIER_DEFAULTS),
+    "mlp": Method("jgraphatk.models.networks:mlp", "ignores the edges", CLASSIFIER_DEFAULTS),
+}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ClassifierConfig(TrialConfig):
+    """The victim, its training, and what the attacker knows and wants. A task adds attacks and a budget."""
+
+    model: str = method_setting(CLASSIFIERS, "the victim", "model")
+    layers: int | None = setting(None, "the victim's depth", "model", low=1, high=64)
+    hidden: int | None = setting(None, "the width of hidden layers", "model", low=1, high=8192)
+
+    max_epochs: int = schedule_setting(NODE_SCHEDULE, "max_epochs")
+    patience: int = schedule_setting(NODE_SCHEDULE, "patience")
+    learning_rate: float = schedule_setting(NODE_SCHEDULE, "learning_rate")
+
+    attack_steps: int | None = setting(None, "optimisation steps", "attack", low=1, high=1e6)
+    attack_loss: str | None = setting(
+        None,
+        "what the attack maximises",
+        "attack",
+        choices=("tanh_margin", "cross_entropy", "probability_margin"),
+    )
+
+    threat: str = attack_setting(
+        "evasion",
+        "attack a trained victim, or its training graph",
+        "threat",
+        choices=("evasion", "poisoning"),
+    )
+    access: str = attack_setting(
+        "transfer",
+        "optimise against a separately trained GCN, or the whole defended pipeline",
+        "knowledge",
+        choices=("transfer", "white_box"),
+    )
+    attacker_labels: str = attack_setting(
+        "true", "the test labels that the attacker has", "knowledge", choices=("true", "predicted")
+    )
+    target_class: int | None = attack_setting(None, "move the targets into this class", "goal", low=0)
+    num_targets: int | None = attack_setting(
+        None,
+        "aim at this many random test nodes of other classes (default: all)",
+        "goal",
+        low=1,
+        when=lambda values: values["target_class"] is not None,
+    )
+
+
+_LOWERS = "lowers accuracy", "raises accuracy"
+_MOVES = "moves targets into the chosen class", "moves targets out of the chosen class"
+ACCURACY = Measure(
+    "Test accuracy", -1, "accuracy_attacked", "accuracy_random", "accuracy_clean", claim=_LOWERS
+)
+TARGETED = Measure(
+    "Targeted success", +1, "target_success", "target_success_random", "target_success_clean", claim=_MOVES
+)
+
+CLASSIFIER_TABLES = (
+    TARGETED.table("targets", Column("target_class_name", "Chosen", "class", "text")),
+    ACCURACY.table("accuracy"),
+)
