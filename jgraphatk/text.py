@@ -1,6 +1,7 @@
 """Users' text, made fit for a message, a terminal or a page."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -24,6 +25,11 @@ def shorten(text: str, length: int) -> str:
 def listing(items: list[str], most: int = 8) -> str:
     """A list for a message, cut short if it is long."""
     return ", ".join(items if len(items) <= most else [*items[: most - 2], "...", items[-1]])
+
+
+def plain_name(name: str) -> str:
+    """A column's or an array's name without letter case and punctuation: "Node_ID" gives "node id"."""
+    return " ".join(re.findall(r"[^\W_]+", name.casefold()))
 
 
 def did_you_mean(word: str, choices: Sequence[str]) -> str:

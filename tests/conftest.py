@@ -21,7 +21,7 @@ import jax
 import pytest
 
 from jgraphatk import data
-from jgraphatk.data.downloads import data_folder
+from jgraphatk.data.named.downloads import data_folder
 from jgraphatk.errors import SettingError
 
 gc.set_threshold(50_000)  # Tracing makes millions of lasting objects, which Python would search many times.

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Bool, Int
+from scipy.sparse.csgraph import connected_components
 
 from jgraphatk.data.files import check_limit
-from jgraphatk.data.ids import alike, join_fault, locate
-from jgraphatk.data.numbering import number_ids
+from jgraphatk.data.ids import alike, join_fault, locate, number_ids
 from jgraphatk.errors import InputError
 from jgraphatk.graph import UNLABELLED, Graph, make_graph, with_edge_split, with_node_split, with_sides
 from jgraphatk.graph.graph import NO_PART, TEST, TRAIN, VAL
 from jgraphatk.graph.labels import Classes
-from jgraphatk.graph.pairs import Pairs, is_among, tally_pairs
+from jgraphatk.graph.pairs import Pairs, is_among, pair_matrix, tally_pairs
 from jgraphatk.graph.scaling import scale_columns
 from jgraphatk.settings import DataConfig
 from jgraphatk.settings.data import RANDOM_SPLIT, is_file
@@ -33,31 +33,31 @@ class NodeFile:
 
     Attributes:
       source: the file, for messages.
-      ids: the rows' distinct node ids; None for a bare array.
+      ids: the rows' distinct node ids; None if row i is node i.
       feature_names: a name for each column of `features`, if they have any.
       scaling: what `scale_features=auto` means for these features, as a value of `make_graph`'s argument.
-      cure: given the graph's ids, what to do if these do not join.
+      label_name: the name of the column that gave `classes`.
+      cure: what to do if the ids do not join.
     """
 
     source: str
-    ids: np.ndarray | None
+    ids: Any
     features: sp.csr_array | None = None
     classes: Classes | None = None
-    parts: Int[np.ndarray, "rows"] | None = None
+    parts: Int[np.ndarray, "rows *splits"] | None = None
     notes: tuple[str, ...] = ()
     feature_names: Sequence[str] = ()
     scaling: str = "auto"
-    cure: Callable[[np.ndarray], str] = lambda nodes: "use the same ids in both files"
+    label_name: str | None = None
+    cure: Callable[[], str] = lambda: "use the same ids in both files"
 
-    @property
-    def name(self) -> str:
-        """The file without its folders, for notes, which end up in results."""
-        return Path(self.source).name
+    replace = dataclasses.replace
 
-    @property
-    def num_rows(self) -> int:
-        columns = self.ids, self.features, self.classes and self.classes.labels, self.parts
-        return next(int(column.shape[0]) for column in columns if column is not None)
+    def sizes(self) -> dict[str, int]:
+        """The number of rows of each thing that it has."""
+        labels = self.classes and self.classes.labels
+        held = {"edges": self.ids, "features": self.features, "labels": labels, "a split": self.parts}
+        return {what: rows.shape[0] for what, rows in held.items() if rows is not None}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -85,27 +85,52 @@ class Draft:
     node_files: tuple[NodeFile, ...] = ()
     notes: tuple[str, ...] = ()
 
-    def replace(self, **changes: Any) -> Draft:
-        return dataclasses.replace(self, **changes)
+    replace = dataclasses.replace
+
+    def describe(self) -> str:
+        """The file and its nodes, for a message."""
+        return f"{self.source} ({len(self.ids):,} ids from {self.ids[0]} to {self.ids[-1]})"
+
+    def fits(self, rows: int) -> bool:
+        """Whether so many rows without ids are plainly one for each node."""
+        if not self.growing:
+            return rows == len(self.ids)
+        return self.ids.dtype != object and self.ids[-1] + 1 - rows in range(min(self.ids[0], 1) + 1)
+
+    def ids_of_rows(self, rows: int, source: str) -> np.ndarray:
+        """The nodes that rows without ids stand for. Nodes with names come in the order of their file."""
+        if not self.growing and rows == len(self.ids):
+            return self.node_files[0].ids if self.ids.dtype == object else self.ids
+        for first in (0, 1) if self.growing and self.ids.dtype != object else ():
+            if self.ids[0] >= first and self.ids[-1] < rows + first:
+                return first + np.arange(rows)
+        raise InputError(
+            f"{source} has {rows:,} rows and no ids, which does not fit the nodes of {self.describe()}; give "
+            "a table with a column of ids"
+        )
+
+    def largest_component(self) -> Int[np.ndarray, "k"]:
+        """The positions of its nodes."""
+        _, component = connected_components(pair_matrix(self.edges, (len(self.ids),) * 2), directed=False)
+        return np.flatnonzero(component == np.bincount(component).argmax())
 
     def with_nodes(self, file: NodeFile) -> Draft:
         """Joins a file on its ids."""
-        if not file.num_rows:
-            raise InputError(f"{file.source} has no rows; save or download it again")
-        ids, notes = (file.ids, ()) if file.ids is not None else self._ids_of_rows(file)
+        ids, name, notes = file.ids, Path(file.source).name, [*self.notes, *file.notes]
+        if not (sizes := list(file.sizes().values())):
+            return self.replace(notes=tuple(notes))
+        if ids is None:
+            ids = self.ids_of_rows(sizes[0], file.source)
+            notes.append(f"the first row of {name} is node {ids[0]}")
         if fault := join_fault(ids, self.ids):
-            raise InputError(f"{file.source} does not join {self.source}: {fault}; {file.cure(self.ids)}")
-        unknown = ids[locate(ids, self.ids) < 0]
-        if len(unknown) and unknown[-1] == ids[-1] and re.fullmatch(_TOTAL, str(ids[-1]), re.IGNORECASE):
-            raise InputError(f"{file.source} ends in a row {ids[-1]!r}, which is no node; remove it")
-        if len(unknown):
+            raise InputError(f"{file.source} does not join {self.source}: {fault}; {file.cure()}")
+        if len(unknown := ids[locate(ids, self.ids) < 0]):
+            if unknown[-1] == ids[-1] and re.fullmatch(_TOTAL, str(ids[-1]), re.IGNORECASE):
+                raise InputError(f"{file.source} ends in a row {ids[-1]!r}, which is no node; remove it")
             outcome = "added as isolated nodes" if self.growing else "ignored"
-            notes += (
-                f"{len(unknown):,} ids that only {file.name} has, such as {unknown[0]}, were {outcome}",
-            )
+            notes.append(f"{len(unknown):,} ids that only {name} has, such as {unknown[0]}, were {outcome}")
         draft = self.grown(ids) if len(unknown) and self.growing else self
-        files = (*self.node_files, dataclasses.replace(file, ids=ids))
-        return draft.replace(node_files=files, notes=(*self.notes, *file.notes, *notes))
+        return draft.replace(node_files=(*self.node_files, file.replace(ids=ids)), notes=tuple(notes))
 
     def with_edge_parts(self, split: Draft) -> Draft:
         """Joins a list of edges that have a place in a split. The others are for training."""
@@ -137,9 +162,9 @@ class Draft:
         graph = make_graph(
             self.edges,
             features,
-            None if classes is None else _placed(classes[0].labels, classes[1], UNLABELLED),
+            classes and _placed(classes[0].classes.labels, classes[1], UNLABELLED),
             num_nodes=n,
-            class_names=None if classes is None else classes[0].names,
+            class_names=classes and classes[0].classes.names,
             scale_features="no",
             directed=self.directed,
         ).noting(*scaling_notes)
@@ -156,7 +181,7 @@ class Draft:
         graph = graph.replace(node_ids=None if numbered else self.ids, notes=(*self.notes, *graph.notes))
         wanted = config.node_split != RANDOM_SPLIT and (config.node_split or classes is not None)
         if wanted and parts is not None:
-            placed = _placed(*parts, NO_PART)
+            placed = _placed(parts[0].parts, parts[1], NO_PART)
             graph = with_node_split(graph, placed == TRAIN, placed == VAL, placed == TEST)
         if self.edge_parts is not None:
             graph = self._with_held_out_edges(graph, self.edge_parts)
@@ -167,8 +192,8 @@ class Draft:
         """A row per node, scaled by the rows that the graph takes from the file; and notes."""
         if (last := self._last("features")) is None:
             return None, []
-        file = next(file for file in reversed(self.node_files) if file.features is not None)
-        matrix, scaling = _placed_rows(*last), file.scaling if scaling == "auto" else scaling
+        file, rows = last
+        matrix, scaling = _placed_rows(file.features, rows), file.scaling if scaling == "auto" else scaling
         if not matrix.nnz:
             raise InputError(
                 f"{file.source}: the features of all nodes are zero; correct them, or leave them out so that "
@@ -176,28 +201,12 @@ class Draft:
             )
         if scaling == "no":
             return matrix, []
-        return scale_columns(matrix, scaling == "yes", last[1] >= 0, file.feature_names)
+        return scale_columns(matrix, scaling == "yes", rows >= 0, file.feature_names)
 
     def _last(self, field: str) -> tuple[Any, Int[np.ndarray, "n"]] | None:
-        """A field of the last file that has it, and that file's row for each node, or −1."""
-        for file in reversed(self.node_files):
-            if getattr(file, field) is not None:
-                rows = np.arange(len(self.ids)) if file.ids is None else locate(self.ids, file.ids)
-                return getattr(file, field), rows
-        return None
-
-    def _ids_of_rows(self, file: NodeFile) -> tuple[np.ndarray, tuple[str, ...]]:
-        rows = file.num_rows
-        if not self.growing and rows == len(self.ids):
-            return self.ids, ()
-        if self.growing and self.ids.dtype != object:
-            for first in 0, 1:
-                if self.ids[0] >= first and self.ids[-1] < rows + first:
-                    return first + np.arange(rows), (f"the first row of {file.name} is node {first}",)
-        raise InputError(
-            f"{file.source} has {rows:,} rows and no ids, which does not fit the {len(self.ids):,} nodes of "
-            f"{self.source} (ids {self.ids[0]} to {self.ids[-1]}); give a table with a column of ids"
-        )
+        """The last file that has a field, and its row for each node, or −1."""
+        files = (file for file in reversed(self.node_files) if getattr(file, field) is not None)
+        return next(((file, locate(self.ids, file.ids)) for file in files), None)
 
     def grown(self, more: np.ndarray) -> Draft:
         """The draft with those of some ids that it lacks as isolated nodes."""
@@ -218,9 +227,9 @@ class Draft:
         return with_edge_split(graph, val, test)
 
 
-def _placed(values: Int[np.ndarray, "rows"], rows: Int[np.ndarray, "n"], absent: int) -> Int[np.ndarray, "n"]:
+def _placed(values: np.ndarray, rows: Int[np.ndarray, "n"], absent: int) -> np.ndarray:
     """The given rows' values, with `absent` for −1."""
-    return np.where(rows < 0, np.int64(absent), values[rows])
+    return np.where(rows < 0, np.int64(absent), values[rows].T).T
 
 
 def _placed_rows(matrix: sp.csr_array, rows: Int[np.ndarray, "n"]) -> sp.csr_array:

@@ -5,7 +5,6 @@ import contextlib
 import gzip
 import lzma
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -15,7 +14,7 @@ from jgraphatk.graph.codes import MAX_NODES
 
 LIMITS = {"nodes": MAX_NODES, "edges": 500_000_000, "feature columns": 2_000_000, "bytes": 8 << 30}
 
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OPENERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _CHARACTERS_AT_ONCE = 1 << 21
 
 _PICKLED = "is a pickle, which is never opened because it can run code; save the arrays with numpy.savez"
@@ -27,10 +26,8 @@ _NOT_DATA = {
 }
 _NOT_READ = {
     (".pkl", ".pickle", ".gpickle", ".pt", ".pth"): _PICKLED,
-    (".xlsx", ".xls", ".ods", ".parquet", ".feather"): "is in a format that is not read; export it as CSV",
-    (".gml", ".gexf", ".net", ".dot"): "is in a format that is not read; export it as GraphML",
-    (".mat", ".h5"): "is in a format that is not read; export it as npz",
-    (".zip", ".tar", ".tgz"): "is an archive; unpack it and name the file inside",
+    (".xls", ".ods", ".feather", ".dot", ".h5"): "is in a format that is not read; export it as CSV",
+    (".zip", ".tar", ".tgz"): "is an archive; unpack it and name what is inside",
 }
 
 
@@ -42,37 +39,28 @@ def check_limit(path: str | Path, count: int, what: str) -> None:
         )
 
 
-def is_compressed(path: Path) -> bool:
-    """Whether the name ends in .gz, .bz2 or .xz."""
-    return path.suffix.lower() in _OPENERS
-
-
 def suffix_of(path: Path) -> str:
-    """The ending that names a file's format, behind that of any compression."""
-    return (path.with_suffix("") if is_compressed(path) else path).suffix.lower()
+    """The ending that names a file's format, behind that of any compression; "/" for a folder."""
+    unpacked = path.with_suffix("") if path.suffix.lower() in _OPENERS else path
+    return "/" if path.is_dir() else unpacked.suffix.lower()
 
 
 def checked_path(name: str, flag: str) -> Path:
-    """The path of a file that exists, is within the limit, and may be data."""
-    path = Path(name).expanduser()
-    if path.is_dir():
-        raise InputError(f"`{flag}={name}` is a folder; name the file inside it")
+    """The path of a folder, or of a file that exists, is within the limit, and may be data."""
+    if (path := Path(name).expanduser()).is_dir():
+        return path
     if not path.is_file():
         raise InputError(f"`{flag}={name}`: there is no such file; check the path")
-    with reading(path), open_file(path, "rb") as file:
-        check_limit(path, path.stat().st_size, "bytes")
+    with parsing(path), _open(path, "rb") as file:
         start = file.read(4096).removeprefix(b"\xef\xbb\xbf")
+        members = zipfile.ZipFile(path).infolist() if start.startswith(b"PK\x03") else []
+    check_limit(path, sum(member.file_size for member in members) or path.stat().st_size, "bytes")
     if not start:
         raise InputError(f"{path} is empty; save or download it again")
     faults = [fault for starts, fault in _NOT_DATA.items() if start.lstrip().lower().startswith(starts)]
     for fault in faults + [fault for suffixes, fault in _NOT_READ.items() if suffix_of(path) in suffixes]:
         raise InputError(f"{path} {fault}")
     return path
-
-
-def open_file(path: Path, mode: str, **options: Any) -> IO[Any]:
-    """Opens a file, decompressing it if its name ends in .gz, .bz2 or .xz."""
-    return _OPENERS.get(path.suffix.lower(), open)(path, mode, **options)
 
 
 def read_text(path: Path) -> str:
@@ -83,7 +71,7 @@ def read_text(path: Path) -> str:
 def text_parts(path: Path) -> Iterator[str]:
     """A file's text, a few million characters of whole lines at a time."""
     size = 0
-    with reading(path), open_file(path, "rt", encoding="utf-8-sig") as file:
+    with parsing(path), _open(path, "rt", encoding="utf-8-sig") as file:
         while part := file.read(_CHARACTERS_AT_ONCE) + file.readline(_CHARACTERS_AT_ONCE):
             size += len(part)
             check_limit(path, size, "bytes")  # A small compressed file can hold any amount.
@@ -93,11 +81,27 @@ def text_parts(path: Path) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turns a failure to get at a file's content into one line."""
+def parsing(path: Path, kind: str = "readable") -> Iterator[None]:
+    """Turns whatever a library raises on a faulty file into one line, which says that it is not `kind`."""
     try:
         yield
+    except (InputError, MemoryError, ImportError):
+        raise
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} cannot be read ({error}); save or download it again") from error
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")[:200] or "it ends early"
+        raise InputError(f"{path} is not {kind} ({cause}); correct it, or save it again") from error
+
+
+@contextlib.contextmanager
+def about(source: str | Path) -> Iterator[None]:
+    """Puts a file's name before the refusals of code that sees only arrays."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+
+
+def _open(path: Path, mode: str, **options: Any) -> IO[Any]:
+    return _OPENERS.get(path.suffix.lower(), open)(path, mode, **options)

@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from jgraphatk.data.numbering import group_texts, number_ids
-from jgraphatk.data.tables import Table
 from jgraphatk.errors import InputError
 from jgraphatk.graph.labels import spelling
 
@@ -19,32 +17,21 @@ _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+")
 _DIGITS = re.compile(r"-?[0-9][0-9.]*")
 _NO_ID = {"", "nan", "NaN", "N/A", "#N/A"}
 _STRAY_WORDS = 3
-
-
 _UNJOINED_SHARE = 0.2  # Of ids unmatched on both sides at once, above which two files do not belong together.
 
 
-def read_with_ids(
-    table: Table, columns: Sequence[int], as_text: Sequence[int] = ()
-) -> tuple[pd.DataFrame, np.ndarray, Int[np.ndarray, "rows columns"]]:
-    """A table's rows, the sorted distinct ids in some of its columns, and each cell's position among them."""
-    cells = " ".join(row.cells[column] for row in table.sample for column in columns)
-    # Letting pandas parse numbers is several times faster, but would lose the form of ids such as 007.
-    if not re.search(r"[^\d .-]", cells):
-        frame = table.read(as_text)
-        whole = all(is_whole(frame[column].to_numpy()) for column in columns)
-        if whole and not table.holds(_has_numeric_names):
-            return frame, *number_ids(*(frame[column].to_numpy() for column in columns))
-    frame = table.read([*columns, *as_text])
-    distinct, positions = group_texts(*(frame[column].to_numpy(object) for column in columns))
-    texts = [text if isinstance(text, str) else "" for text in distinct]
-
-    def place(index: int) -> str:
-        row, column = divmod(int(np.argmax(positions == index)), len(columns))
-        return table.place(row, columns[column])
-
-    ids, merged = number_ids(parse_ids(texts, place))
-    return frame, ids, merged[:, 0][positions]
+def number_ids(*columns: np.ndarray) -> tuple[np.ndarray, Int[np.ndarray, "rows columns"]]:
+    """The sorted distinct ids in some columns of one length, and each id's position among them."""
+    if columns[0].dtype != object and all(column.min(initial=0) == 0 for column in columns):
+        top = max(column.max(initial=0) for column in columns)
+        if top < min(8 * len(columns[0]), 2**31):  # Numbers that lie this close need no hashing.
+            present, cells = np.zeros(top + 1, bool), np.stack(columns, dtype=np.int32)
+            for column in columns:
+                present[column] = True
+            positions = cells if present.all() else (present.cumsum(dtype=np.int32) - 1)[cells]
+            return np.flatnonzero(present), positions.T
+    positions, distinct = pd.factorize(np.concatenate(columns), sort=True)
+    return distinct, positions.astype(np.int32).reshape(len(columns), -1).T
 
 
 def parse_ids(texts: Sequence[str], place: Callable[[int], str]) -> np.ndarray:
@@ -82,6 +69,8 @@ def alike(*groups: np.ndarray) -> list[np.ndarray]:
 
 def locate(ids: np.ndarray, among: np.ndarray) -> Int[np.ndarray, "ids"]:
     """The position of each id among distinct ones, or −1."""
+    if ids is among:
+        return np.arange(len(ids))
     ids, among = alike(ids, among)
     return pd.Index(among, among.dtype).get_indexer(pd.Index(ids, ids.dtype))
 
@@ -126,19 +115,8 @@ def _loosely(name: str) -> str:
     return "".join(letter for letter in letters if not unicodedata.combining(letter)).lstrip("0")
 
 
-def _has_numeric_names(lines: bytes) -> bool:
-    """Whether lines have a number such as 007 or 1.2E+15. A pattern would take longer than parsing them."""
-    codes = np.frombuffer(b"  " + lines, np.uint8)
-    in_number = codes - np.uint8(ord(".")) <= ord("9") - ord(".")  # A point, a slash or a digit.
-    padded = np.flatnonzero(
-        (codes[2:-1] == ord("0")) & ~in_number[1:-2] & (codes[3:] - np.uint8(ord("0")) < 10)
-    )
-    is_exponent = (codes[padded] == ord("e")) & (codes[padded + 1] == ord("-"))  # As in a weight of 1e-05.
-    return not is_exponent.all() or b"E" in lines and b"E+" in lines
-
-
 def is_whole(values: np.ndarray) -> bool:
     """Whether an array holds only whole numbers that are exact."""
     if values.dtype.kind != "f":
-        return values.dtype.kind == "i"
+        return values.dtype.kind in "iu" and values.max(initial=0) < 2**63
     return bool(((values == np.floor(values)) & (np.abs(values) < 2**53)).all())

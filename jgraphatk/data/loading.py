@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from jgraphatk.data.catalogue import load_named
-from jgraphatk.data.synthetic import synthetic_named
+from jgraphatk.data.named.catalogue import load_named
+from jgraphatk.data.named.synthetic import synthetic_named
 from jgraphatk.errors import InputError
 from jgraphatk.graph import Graph, largest_component
 from jgraphatk.settings import DataConfig
@@ -19,7 +19,7 @@ def load(
     """Reads a graph. Its `notes` say what was read from where, and what was changed.
 
     Args:
-      dataset: "synthetic", a benchmark graph's name, or a file: an edge list, npz, Matrix Market or GraphML.
+      dataset: "synthetic", a benchmark graph's name, a graph's file, or an OGB folder.
       data_dir: where the benchmark graphs' files are. They are downloaded to it when first needed.
       **settings: the other fields of `DataConfig`, such as `features`, `labels` and `scale_features`.
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from jgraphatk.errors import InputError
 from jgraphatk.graph import Graph
-from jgraphatk.graph.graph import TEST, TRAIN, VAL
+from jgraphatk.graph.graph import PART_NAMES
 from jgraphatk.graph.tuples import as_graph
 
 
@@ -49,8 +49,11 @@ def save_graph(
         if name in stored or np.asarray(values).dtype.hasobject:
             fault = "is one of the graph's own" if name in stored else "holds Python objects"
             raise InputError(f"the array {name!r} {fault}; rename, convert or remove it")
-    if graph.node_parts is not None and "idx_train" not in arrays:
-        parts = {"idx_train": TRAIN, "idx_val": VAL, "idx_test": TEST}
-        stored |= {name: np.flatnonzero(graph.node_parts == part) for name, part in parts.items()}
+    if (parts := graph.node_parts) is not None and "idx_train" not in arrays:
+        for part, name in enumerate(PART_NAMES):
+            if parts.ndim == 1:
+                stored[f"idx_{name}"] = np.flatnonzero(parts == part)
+            else:
+                stored[f"{name}_mask"] = np.pad(parts == part, ((0, graph.num_fake_nodes), (0, 0)))
     stored.update(arrays)
     np.savez_compressed(Path(file).expanduser() if isinstance(file, str | Path) else file, **stored)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from jgraphatk.graph import UNLABELLED, Graph
-from jgraphatk.graph.graph import TEST, TRAIN, VAL
+from jgraphatk.graph.graph import PART_NAMES
 from jgraphatk.graph.tuples import as_graph
 
 
@@ -57,8 +57,9 @@ def summarize(graph: Graph | jraph.GraphsTuple) -> dict[str, Any]:
 def _split_sizes(graph: Graph) -> dict[str, dict[str, int] | None]:
     sizes: dict[str, dict[str, int] | None] = {"node_split": None, "edge_split": None}
     if (parts := graph.node_parts) is not None:
-        named = {"train": TRAIN, "val": VAL, "test": TEST}
-        sizes["node_split"] = {name: int((parts == part).sum()) for name, part in named.items()}
+        first = np.c_[parts][:, 0]
+        counts = {name: int((first == part).sum()) for part, name in enumerate(PART_NAMES)}
+        sizes["node_split"] = counts | ({"splits": parts.shape[1]} if parts.ndim == 2 else {})
     if graph.held_out_edges is not None:
         val, test = map(len, graph.held_out_edges)
         sizes["edge_split"] = {"train": len(graph.edges) - val - test, "val": val, "test": test}

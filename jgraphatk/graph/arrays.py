@@ -38,6 +38,7 @@ class GraphArrays(struct.PyTreeNode):
       labels: a class per node, or −1. Models and attackers are given the graph without them.
       sides: for a bipartite graph, each node's side.
       has_features: False where random codes stand in for features.
+      own_splits: a `Graph`'s `node_parts` and `held_out_edges`. They go wherever the labels go.
     """
 
     features: Operator
@@ -46,6 +47,7 @@ class GraphArrays(struct.PyTreeNode):
     labels: Int[Array, "n"] | None = None
     sides: Bool[Array, "n"] | None = None
     has_features: bool = struct.field(pytree_node=False, default=True)
+    own_splits: tuple[Any, Any] = (None, None)
 
     @property
     def num_nodes(self) -> int:
@@ -64,8 +66,8 @@ class GraphArrays(struct.PyTreeNode):
         return jnp.mean(values, where=self.is_node)
 
     def unlabelled(self) -> GraphArrays:
-        """The graph without its labels."""
-        return self.replace(labels=None)
+        """The graph without its labels and its user's splits."""
+        return self.replace(labels=None, own_splits=(None, None))
 
     def fixed(self) -> GraphArrays:
         """The same graph for a training loop, with the work that all epochs share done once."""
@@ -125,7 +127,7 @@ def for_scoring(graph: GraphLike) -> GraphArrays:
     Returns:
       Its `GraphArrays` without labels or sides, so that all graphs of one size share a compilation.
     """
-    return to_arrays(graph).replace(labels=None, sides=None)
+    return to_arrays(graph).unlabelled().replace(sides=None)
 
 
 def to_host(graph: GraphArrays, like: Graph | None = None) -> Graph:
@@ -178,7 +180,8 @@ def _lay_out(graph: Graph, devices: int) -> GraphArrays:
     features = _once(rows, devices, lambda: sparse.from_scipy(rows, devices), (rows.shape, *content))
     is_node, labels = jax.device_put((np.ones(graph.num_nodes, bool), graph.labels))
     sides = None if graph.sides is None else all_sides(adjacency, graph.sides)
-    return GraphArrays(features, adjacency, is_node, labels, sides, graph.has_features)
+    own_splits = jax.device_put((graph.node_parts, graph.held_out_edges))
+    return GraphArrays(features, adjacency, is_node, labels, sides, graph.has_features, own_splits)
 
 
 def _from_graphs_tuple(graph: jraph.GraphsTuple) -> GraphArrays:

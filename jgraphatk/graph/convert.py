@@ -35,34 +35,53 @@ def from_scipy(
     labels: ArrayLike | None = None,
     *,
     scale_features: str = "auto",
+    bipartite: bool = False,
 ) -> Graph:
-    """Makes a graph from its adjacency matrix.
+    """Makes a graph from its adjacency matrix, or from a users × items matrix.
 
     Args:
-      adjacency: n × n. There is an edge wherever it is non-zero, in either direction.
+      adjacency: n × n. There is an edge wherever it is non-zero, in either direction. A matrix that is not
+        square joins its rows to its columns, which are the nodes row:0, ... and then column:0, ...
       features: n × d, dense or sparse. None gives each node one of `node_codes`.
       labels: n classes counted from 0, with −1 for none.
       scale_features: as in `make_graph`.
+      bipartite: whether a square matrix, too, joins its rows to its columns.
 
     Returns:
       The graph. Its `notes` say where weights or direction were dropped.
+
+    Example:
+      >>> from_scipy(sp.csr_array([[1, 0, 1], [0, 1, 1]])).sides.tolist()
+      [False, False, True, True, True]
     """
-    if len(shape := np.shape(adjacency)) != 2 or shape[0] != shape[1]:
-        raise InputError(f"`adjacency` must be a nodes × nodes matrix, not of shape {shape}")
-    edges, notes = matrix_edges(sp.coo_array(adjacency), "the adjacency")
+    edges, ids, sides, notes = matrix_edges(adjacency, "`adjacency`", bipartite=bipartite)
     graph = make_graph(
-        edges, features, labels, num_nodes=shape[0], scale_features=scale_features, directed=True
+        edges, features, labels, num_nodes=len(ids), scale_features=scale_features, directed=sides is None
     )
-    return mark_sides(graph.noting(*notes))
+    return mark_sides(graph.replace(node_ids=None if sides is None else ids).noting(*notes), sides)
 
 
-def matrix_edges(matrix: sp.coo_array, source: str) -> tuple[np.ndarray, list[str]]:
-    """The places of a matrix's non-zero entries, and a note if any of them is not 1."""
+def matrix_edges(
+    given: Any, source: str, first_id: int = 0, bipartite: bool = False
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, list[str]]:
+    """A matrix's edges, its nodes' ids, their sides if its rows and columns are two kinds, and notes."""
+    given = given if sp.issparse(given) else np.asarray(given)
+    if given.ndim != 2 or given.dtype.kind not in "biuf":
+        raise InputError(
+            f"{source} must be a matrix of real numbers, not {given.dtype} of shape {given.shape}"
+        )
+    matrix = sp.coo_array(given.astype(np.result_type(given.dtype, np.float32), copy=False))
     if len(bad := np.flatnonzero(~np.isfinite(matrix.data))):
         place = f"row {matrix.row[bad[0]]}, column {matrix.col[bad[0]]} (counted from 0)"
         raise InputError(f"{source} has {matrix.data[bad[0]]} at {place}; use 1 for an edge and 0 for none")
-    weighted = bool(((matrix.data != 0) & (matrix.data != 1)).any())
-    return np.stack(matrix.nonzero(), 1), [WEIGHTS_NOTE] * weighted
+    notes = [WEIGHTS_NOTE] * bool(((matrix.data != 0) & (matrix.data != 1)).any())
+    edges, (rows, columns) = np.stack(matrix.nonzero(), 1), matrix.shape
+    if rows == columns and not bipartite:
+        return edges, first_id + np.arange(rows), None, notes
+    counts = {"row": rows, "column": columns}
+    ids = np.array([f"{kind}:{first_id + index}" for kind in counts for index in range(counts[kind])], object)
+    notes.append("the matrix's rows and its columns are two kinds of node, named row:N and column:N")
+    return edges + [0, rows], ids, np.arange(rows + columns) >= rows, notes
 
 
 def to_scipy(graph: Graph | jraph.GraphsTuple) -> tuple[sp.csr_array, sp.csr_array, np.ndarray]:
@@ -173,45 +192,62 @@ def to_networkx(graph: Graph | jraph.GraphsTuple, features: bool = True) -> nx.G
     return result
 
 
-def from_pyg(data: Any, split: int = 0, *, scale_features: str = "auto") -> Graph:
-    """Makes a graph from PyTorch Geometric's `Data`, without importing PyTorch.
+def from_pyg(data: Any, split: int | Mapping[str, Any] | None = 0, *, scale_features: str = "auto") -> Graph:
+    """Makes a graph from PyTorch Geometric's `Data` or from OGB's graph, without importing PyTorch.
 
     Args:
-      data: a `Data`, or a dict of its fields. It has `edge_index`, and may have `x`, `y`, `num_nodes`,
-        `train_mask`, `val_mask` and `test_mask`.
-      split: which column to take of masks that hold several splits.
+      data: a `Data`, a dict of its fields, or the pair of a graph and its labels that OGB gives. It has
+        `edge_index` or `adj_t`, and may have `x` or `node_feat`, `y`, `num_nodes`, `train_mask`, `val_mask`
+        and `test_mask`. NaN in `y` means no label.
+      split: which column to take of masks that hold several splits; None keeps them all, one for each seed.
+        Or what OGB's `get_idx_split()` returns.
       scale_features: as in `make_graph`.
 
     Returns:
       The graph, with the masks as its node split. Its `notes` name the fields that were left out, and any
       direction.
     """
-    if hasattr(data, "len"):  # A data set has its graphs' fields too, joined but not renumbered.
+    if hasattr(data, "len") or hasattr(data, "get_idx_split"):  # Its graphs are joined but not renumbered.
         raise InputError("`data` is a data set; give one of its graphs, such as dataset[0]")
+    data = {**data[0], "y": data[1]} if isinstance(data, tuple) else data
     given = data if isinstance(data, Mapping) else data.to_dict() if hasattr(data, "to_dict") else vars(data)
     fields = {name: value for name, value in given.items() if value is not None}
+    if isinstance(split, Mapping):
+        if not {"train", "test"} <= split.keys() or isinstance(split["train"], Mapping):
+            raise InputError("`split` must map train, valid and test to nodes; with_edge_split takes edges")
+        fields |= zip(
+            _MASKS, (split["train"], split.get("valid", split.get("val")), split["test"]), strict=True
+        )
+        split = None
 
-    def take(name: str) -> Any:
-        return _from_tensor(fields.pop(name, None))
+    def take(*names: str) -> Any:
+        return next((_from_tensor(fields.pop(name)) for name in names if name in fields), None)
 
-    edge_index, features, labels, num_nodes = map(take, ("edge_index", "x", "y", "num_nodes"))
-    if np.ndim(edge_index) != 2 or len(edge_index) != 2:
-        raise InputError("`edge_index` must be a 2 × edges array; convert a HeteroData with to_homogeneous()")
-    if labels is not None and np.shape(labels)[1:] == (1,):
-        labels = np.ravel(labels)
+    edge_index, features, labels = take("edge_index", "adj_t"), take("x", "node_feat"), take("y")
+    num_nodes, notes = take("num_nodes"), [WEIGHTS_NOTE] * (take("edge_weight") is not None)
+    if sp.issparse(edge_index) and edge_index.shape[0] == edge_index.shape[1]:
+        edges, ids, _, notes = matrix_edges(edge_index, "`adj_t`")
+        edge_index, num_nodes = edges.T, len(ids)
+    if sp.issparse(edge_index) or np.ndim(edge_index) != 2 or len(edge_index) != 2:
+        raise InputError(
+            "`data` needs an `edge_index` of 2 × edges, or a square sparse `adj_t`; convert a HeteroData "
+            "with to_homogeneous()"
+        )
     edges = np.transpose(edge_index)
     graph = make_graph(
         edges, features, labels, num_nodes=num_nodes, scale_features=scale_features, directed=True
     )
     masks = list(map(take, _MASKS)) if {"train_mask", "test_mask"} <= fields.keys() else []
-    count = min((np.shape(mask)[1] for mask in masks if np.ndim(mask) == 2), default=1)
-    if split not in range(count):
-        raise InputError(f"`split` must be below {count}, the number of splits in the masks, not {split!r}")
-    notes = [f"split {split} of the masks' {count} taken"] * (count > 1)
-    notes += [WEIGHTS_NOTE] * (take("edge_weight") is not None) + _ignored("fields", fields)
-    graph = mark_sides(graph.noting(*notes))
-    parts = [np.asarray(mask)[:, int(split)] if np.ndim(mask) == 2 else mask for mask in masks]
-    return with_node_split(graph, *parts) if parts else graph
+    if split is not None:
+        count = min((np.shape(mask)[1] for mask in masks if np.ndim(mask) == 2), default=1)
+        if split not in range(count):
+            raise InputError(
+                f"`split` must be below {count}, the number of splits in the masks, not {split!r}"
+            )
+        notes += [f"split {split} of the masks' {count} taken"] * (count > 1)
+        masks = [np.asarray(mask)[:, int(split)] if np.ndim(mask) == 2 else mask for mask in masks]
+    graph = mark_sides(graph.noting(*notes, *_ignored("fields", fields)))
+    return with_node_split(graph, *masks) if masks else graph
 
 
 def to_pyg_arrays(graph: Graph | jraph.GraphsTuple) -> dict[str, np.ndarray]:
@@ -222,7 +258,7 @@ def to_pyg_arrays(graph: Graph | jraph.GraphsTuple) -> dict[str, np.ndarray]:
 
     Returns:
       A dense `x`, `edge_index` with each edge in both directions, `y`, and the three masks of a node split if
-      the graph has one.
+      the graph has one. Several splits have a column each.
     """
     graph = as_graph(graph)
     arrays = {
@@ -230,9 +266,9 @@ def to_pyg_arrays(graph: Graph | jraph.GraphsTuple) -> dict[str, np.ndarray]:
         "edge_index": np.array(graph.adjacency.nonzero(), np.int64),
         "y": graph.labels.astype(np.int64),
     }
-    if graph.node_parts is not None:
-        for name, part in _MASKS.items():
-            arrays[name] = np.pad(graph.node_parts == part, (0, graph.num_fake_nodes))
+    if (parts := graph.node_parts) is not None:
+        padding = [(0, graph.num_fake_nodes), (0, 0)][: parts.ndim]
+        arrays |= {name: np.pad(parts == part, padding) for name, part in _MASKS.items()}
     return arrays
 
 
@@ -266,9 +302,12 @@ def _attribute(graph: nx.Graph, name: str) -> np.ndarray:
 
 
 def _from_tensor(value: Any) -> Any:
+    if hasattr(value, "to_torch_sparse_coo_tensor"):  # A SparseTensor of torch_sparse.
+        value = value.to_torch_sparse_coo_tensor()
     if not hasattr(value, "detach"):
         return value
     tensor = value.detach().cpu()
+    tensor = tensor.float() if tensor.is_floating_point() and tensor.element_size() < 4 else tensor
     if "sparse" not in str(tensor.layout):
         return tensor.numpy()
     tensor = tensor.to_sparse_coo().coalesce()

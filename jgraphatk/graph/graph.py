@@ -23,6 +23,7 @@ MAX_CLASSES = 10_000
 
 # A node's or an edge's place in a split.
 NO_PART, TRAIN, VAL, TEST = -1, 0, 1, 2
+PART_NAMES = ("train", "val", "test")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,7 +39,8 @@ class Graph:
       notes: what was changed while the graph was read, in words.
       node_ids: the user's id of each original node, whole numbers or text. None stands for row numbers.
       class_names: the user's name of each class. None stands for the classes' numbers.
-      node_parts: the user's split of the original nodes: TRAIN, VAL, TEST or NO_PART for each.
+      node_parts: the user's split of the original nodes: TRAIN, VAL, TEST or NO_PART for each. Several
+        splits have a column each.
       held_out_edges: the user's validation edges and test edges. Both are among `edges`.
       name: the `dataset` that `data.load` read. None for a graph that was made in Python.
 
@@ -57,7 +59,7 @@ class Graph:
     notes: tuple[str, ...] = ()
     node_ids: np.ndarray | None = None
     class_names: tuple[str, ...] | None = None
-    node_parts: Int[np.ndarray, "n"] | None = None
+    node_parts: Int[np.ndarray, "n *splits"] | None = None
     held_out_edges: tuple[Pairs, Pairs] | None = None
     name: str | None = None
 

@@ -32,7 +32,7 @@ def make_graph(
     Args:
       edges: e × 2 row numbers of `features`.
       features: n × d, dense or sparse, and not all zero. None gives each node one of `node_codes`.
-      labels: n classes counted from 0, with −1 for none.
+      labels: n classes counted from 0, with −1 or NaN for none. They may be one column.
       num_nodes: n, for a graph without features whose last nodes may have no edge.
       node_ids: n distinct whole numbers or strings.
       class_names: a distinct name for each class.
@@ -47,8 +47,8 @@ def make_graph(
       >>> graph = make_graph([(1, 0), (1, 2)], [[1, 1.70e9], [0, 1.71e9], [1, 1.75e9]])
       >>> graph.edges.tolist()
       [[0, 1], [1, 2]]
-      >>> graph.notes
-      ('1 feature columns scaled to mean 0 and deviation 1: 1',)
+      >>> graph.notes[0]
+      '1 feature columns scaled to mean 0 and deviation 1: 1'
     """
     DataConfig.check_value("scale_features", scale_features)
     notes = [CODES_NOTE] * (features is None)
@@ -150,9 +150,14 @@ def _checked_ids(node_ids: ArrayLike, num_nodes: int) -> np.ndarray:
 
 def _checked_labels(labels: ArrayLike | None, num_nodes: int) -> Int[np.ndarray, "n"]:
     classes = np.full(num_nodes, UNLABELLED) if labels is None else np.asarray(labels)
-    if classes.shape != (num_nodes,) or classes.dtype.kind not in "iub" or classes.min() < UNLABELLED:
+    classes = classes.ravel() if classes.shape == (num_nodes, 1) else classes
+    if classes.dtype.kind == "f":
+        classes = np.where(np.isnan(classes), UNLABELLED, classes)
+    is_whole = classes.dtype.kind in "iub" or classes.dtype.kind == "f" and (classes == classes.round()).all()
+    if classes.shape != (num_nodes,) or not is_whole or classes.min() < UNLABELLED:
         raise InputError(
-            f"labels must be {num_nodes:,} integers, one per node, with -1 for an unlabelled one"
+            f"labels must be {num_nodes:,} integers, one per node, with -1 or NaN for an unlabelled one; "
+            f"these are {classes.dtype} of shape {classes.shape}"
         )
     if classes.max() >= MAX_CLASSES:
         raise InputError(

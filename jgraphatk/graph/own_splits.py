@@ -1,11 +1,14 @@
 """Users' own splits and sides, which travel on the graph for `split_nodes` and `split_links` to follow."""
 
+from collections.abc import Sequence
+
 import jraph
 import numpy as np
+from jaxtyping import Int
 from numpy.typing import ArrayLike
 
 from jgraphatk.errors import InputError
-from jgraphatk.graph.graph import NO_PART, TEST, TRAIN, UNLABELLED, VAL, Graph
+from jgraphatk.graph.graph import NO_PART, PART_NAMES, TEST, TRAIN, UNLABELLED, Graph
 from jgraphatk.graph.making import checked_edges, node_mask
 from jgraphatk.graph.pairs import NO_PAIRS, is_among, unique_pairs
 from jgraphatk.graph.sides import mark_sides
@@ -31,12 +34,13 @@ def with_node_split(graph: Graph, train: ArrayLike, val: ArrayLike | None, test:
 
     Args:
       graph: a graph with labels. Its fake nodes can be in no part.
-      train: the training nodes, as row numbers or as a boolean per node.
+      train: the training nodes, as row numbers or as a boolean per node. Several splits have a row each, or
+        a column of booleans each.
       val: the validation nodes, likewise. None or empty lets each seed take them from `train`.
       test: the test nodes, likewise.
 
     Returns:
-      A copy for which `split_nodes` gives this split under every key.
+      A copy for which `split_nodes` gives this split under every key, or one of these splits.
 
     Example:
       >>> from jgraphatk.graph import make_graph
@@ -45,22 +49,36 @@ def with_node_split(graph: Graph, train: ArrayLike, val: ArrayLike | None, test:
       [0, 0, -1, 2]
     """
     graph = as_graph(graph)
-    parts, n = np.full(graph.num_nodes, NO_PART, np.int8), graph.num_original_nodes
-    for part, name, given in (TRAIN, "train", train), (VAL, "val", val), (TEST, "test", test):
-        chosen = node_mask(() if given is None else given, graph.num_nodes, name)
-        for node in graph.node_names()[chosen & (parts != NO_PART)][:1]:
-            raise InputError(f"node {node} is in two parts of the split; keep it in one")
-        if chosen[n:].any():
-            raise InputError(f"`{name}` holds a fake node; choose among the first {n:,} nodes")
-        parts[chosen] = part
-    unlabelled = (parts != NO_PART) & (graph.labels == UNLABELLED)
-    parts[unlabelled] = NO_PART
-    if not ((parts == TRAIN).any() and (parts == TEST).any()):
+    parts, n = split_parts([train, val, test], graph.node_names()), graph.num_original_nodes
+    for part in parts[n:][parts[n:] != NO_PART][:1]:
+        raise InputError(f"`{PART_NAMES[part]}` holds a fake node; choose among the first {n:,} nodes")
+    unlabelled = np.count_nonzero(np.c_[parts][graph.labels == UNLABELLED].max(1) != NO_PART)
+    parts[graph.labels == UNLABELLED] = NO_PART
+    if not ((parts == TRAIN).any(0) & (parts == TEST).any(0)).all():
         raise InputError(
             "a node split needs labelled training and test nodes; check the split and the labels"
         )
-    notes = [f"{int(unlabelled.sum()):,} unlabelled nodes left out of the split"] if unlabelled.any() else []
-    return graph.replace(node_parts=parts[:n]).noting("the given node split is used for every seed", *notes)
+    notes = ["the given node split is used for every seed"]
+    if parts.ndim == 2:
+        notes = [f"the {parts.shape[1]} given node splits are used in turn, one for each seed"]
+    notes += [f"{unlabelled:,} unlabelled nodes left out of the split"] * bool(unlabelled)
+    return graph.replace(node_parts=parts[:n]).noting(*notes)
+
+
+def split_parts(given: Sequence[ArrayLike | None], names: np.ndarray) -> Int[np.ndarray, "n *splits"]:
+    """A graph's `node_parts` from the three arguments of `with_node_split`, and its nodes' names."""
+    masks = []
+    for part, name in zip(given, PART_NAMES, strict=True):
+        nodes = np.asarray(() if part is None else part)
+        splits = nodes.T if nodes.ndim == 2 and len(nodes) == len(names) else np.atleast_2d(nodes)
+        masks.append(np.array([node_mask(one, len(names), name) for one in splits]))
+    if len(counts := sorted({len(mask) for mask in masks} - {1})) > 1:
+        raise InputError(f"one part has {counts[0]} splits and another {counts[1]}; give each as many")
+    chosen = np.stack(np.broadcast_arrays(*masks))
+    for node in names[(chosen.sum(0) > 1).any(0)][:1]:
+        raise InputError(f"node {node} is in two parts of the split; keep it in one")
+    parts = np.where(chosen.any(0), chosen.argmax(0), NO_PART).astype(np.int8)
+    return parts[0] if len(parts) == 1 else parts.T
 
 
 def with_edge_split(graph: Graph | jraph.GraphsTuple, val: ArrayLike | None, test: ArrayLike) -> Graph:

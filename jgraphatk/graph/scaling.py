@@ -13,6 +13,7 @@ _USUAL_SIZES = 1e-3, 10.0  # Of the largest column of a matrix that was prepared
 _COUNT_SIZE, _RARE_COUNT_SIZE = 20.0, 1000.0
 _VOCABULARY = 16  # Fewer sparse columns than this are no bag of words.
 _HEAVY_TAIL = 8.0  # Deviations. No normal column of any length gets there.
+_STANDARDISED = "scaled to mean 0 and deviation 1"
 
 
 def scale_columns(
@@ -33,19 +34,23 @@ def scale_columns(
     stored = matrix.tocsc()
     values, places = np.split(stored.data, stored.indptr[1:-1]), np.split(stored.indices, stored.indptr[1:-1])
     treated: dict[str, list[str]] = {}
+    fits = []
     for column in chosen:
         if 2 * len(values[column]) > len(rows):  # Its zeros are values like any other.
             whole = np.zeros(matrix.shape[0])
             whole[places[column]] = values[column]
             values[column], places[column] = whole[rows], rows
-        values[column], how = _scaled(values[column].astype(float), len(values[column]) == len(rows))
-        treated.setdefault(how, []).append(names[column] if names else str(column))
+        raw, name = values[column].astype(float), names[column] if names else str(column)
+        values[column], how = _scaled(raw, len(raw) == len(rows))
+        treated.setdefault(how, []).append(name)
+        fits += [f"{name} {raw.mean():.10g} ± {raw.std():.6g}"] * (how == _STANDARDISED)
     parts = np.concatenate(values, dtype=np.float32), np.concatenate(places, dtype=stored.indices.dtype)
     offsets = np.cumsum([0, *map(len, values)])
     offsets = offsets.astype(sp.get_index_dtype(maxval=offsets[-1]))
     scaled = sp.csc_array((*parts, offsets), matrix.shape).tocsr()
     scaled.eliminate_zeros()
-    return scaled, [f"{len(some):,} feature columns {how}: {listing(some)}" for how, some in treated.items()]
+    notes = [f"{len(some):,} feature columns {how}: {listing(some)}" for how, some in treated.items()]
+    return scaled, notes + [f"their means and deviations were {listing(fits)}"] * bool(fits)
 
 
 def _quantities(matrix: sp.csr_array, num_rows: int) -> tuple[Int[np.ndarray, "k"], Float[np.ndarray, "k"]]:
@@ -73,7 +78,7 @@ def _scaled(values: Float[np.ndarray, "k"], is_dense: bool) -> tuple[Float[np.nd
     def standard(values: np.ndarray) -> np.ndarray:
         return (centred := values - is_dense * values.mean()) / np.sqrt(np.mean(centred**2))
 
-    how = "scaled to mean 0 and deviation 1" if is_dense else "scaled to a size of 1, with their zeros kept"
+    how = _STANDARDISED if is_dense else "scaled to a size of 1, with their zeros kept"
     if np.abs(scaled := standard(values)).max() <= _HEAVY_TAIL:
         return scaled, how
     # A few huge values would squash the rest, and would widen the range that fake nodes may use.

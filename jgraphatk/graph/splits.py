@@ -124,6 +124,7 @@ def split_nodes(
     val: float = 0.1,
     *,
     labels: ArrayLike | None = None,
+    index: int | None = None,
 ) -> NodeSplit:
     """Divides the labelled nodes at random, on the host. A graph that carries its user's split returns that.
 
@@ -133,6 +134,8 @@ def split_nodes(
       train: the share of the labelled nodes that models train on.
       val: the share that decides when training stops. The nodes that are left are the test set.
       labels: a class per node, or −1, for a `GraphsTuple`, which holds none.
+      index: which split to take of a graph that carries several, counted round from 0. Trials give their
+        seed. By default the key chooses one.
 
     Returns:
       The three sets, each as sorted row numbers.
@@ -142,6 +145,8 @@ def split_nodes(
     if len(np.unique(graph.labels[labelled])) < 2:
         raise InputError("node classification needs labels of at least two classes; give them as `labels`")
     if (given := graph.node_parts) is not None:
+        if given.ndim == 2:
+            given = given[:, (host_rng(key).integers(2**31) if index is None else index) % given.shape[1]]
         own = NodeSplit(*(np.flatnonzero(given == part).astype(np.int32) for part in (TRAIN, VAL, TEST)))
         return NodeSplit(*_completed(host_rng(key), own.train, own.val, own.test, "nodes"), own.test)
     parts = _parts(host_rng(key), len(labelled), (train, val), "labelled nodes")
@@ -190,7 +195,10 @@ def on_host(graph: GraphLike, labels: ArrayLike | None = None) -> Graph:
         return from_jraph(graph, labels, scale_features="no")
     if labels is not None:
         raise InputError("`labels` is for a GraphsTuple; this graph holds its own")
-    return graph if isinstance(graph, Graph) else to_host(graph)
+    if isinstance(graph, Graph):
+        return graph
+    node_parts, held_out_edges = jax.device_get(graph.own_splits)
+    return to_host(graph).replace(node_parts=node_parts, held_out_edges=held_out_edges)
 
 
 def _completed(

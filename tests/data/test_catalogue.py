@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from jgraphatk import data
-from jgraphatk.data import catalogue
+from jgraphatk.data.named import catalogue
 from jgraphatk.errors import InputError
 from jgraphatk.graph import largest_component
 

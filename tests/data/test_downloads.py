@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from jgraphatk import data
-from jgraphatk.data import catalogue
-from jgraphatk.data.downloads import data_folder, fetch
+from jgraphatk.data.named import catalogue
+from jgraphatk.data.named.downloads import data_folder, fetch
 from jgraphatk.errors import InputError
 
 CONTENT = b"a graph"

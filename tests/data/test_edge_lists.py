@@ -5,7 +5,7 @@ import pytest
 
 from jgraphatk import data
 from jgraphatk.data import files
-from jgraphatk.data.numbering import number_ids
+from jgraphatk.data.ids import number_ids
 from jgraphatk.errors import InputError
 
 NUMBERS = [(10, 7), (7, 300), (300, 10), (300, 42)]
@@ -89,7 +89,7 @@ def test_a_late_id_that_a_spreadsheet_rounded_is_refused(write):
 
 
 def test_small_weights_and_dated_comments_do_not_cost_the_fast_path(write, monkeypatch):
-    monkeypatch.delattr("jgraphatk.data.ids.group_texts")
+    monkeypatch.delattr("jgraphatk.data.tables.table.parse_ids")
     assert data.load(write("edges.csv", "1,20,1e-05\n# 2020-01-05\n20,300,0.05\n")).num_nodes == 3
 
 
@@ -174,7 +174,7 @@ def test_a_long_file_is_read_in_parts_with_the_same_result(write, monkeypatch):
 def test_a_compressed_file_stops_at_the_limit_and_a_cut_one_is_refused(write, monkeypatch):
     path = write("edges.csv.gz", MANY * 100)
     cut = write("cut.bin", path.read_bytes()[:-20]).rename(path.with_name("cut.csv.gz"))
-    with pytest.raises(InputError, match="cannot be read"):
+    with pytest.raises(InputError, match="is not readable"):
         data.load(cut)
     monkeypatch.setitem(files.LIMITS, "bytes", 50_000)
     with pytest.raises(InputError, match="past the limit of 50,000"):

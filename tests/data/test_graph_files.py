@@ -48,8 +48,8 @@ def test_an_npz_is_read_without_its_pickles(tmp_path):
         ({"adj_indices": [1, 2, 1, 77]}, "damaged"),
         ({"adj_data": [1, np.nan, 1, 1]}, "nan at row 1, column 2"),
         ({"attr_data": [1, np.inf, 1]}, "g.npz: feature 1 of node 1 is inf"),
-        ({"labels": [0, 1]}, "labels for 2 nodes and edges for 3"),
-        ({"idx_train": [0, 1], "idx_test": [1]}, "in no other part"),
+        ({"labels": [0, 1]}, "labels for 2 nodes and features for 3"),
+        ({"idx_train": [0, 1], "idx_test": [1]}, "node 1 is in two parts"),
     ],
 )
 def test_a_bad_npz_is_refused(tmp_path, changes, message):
@@ -146,12 +146,19 @@ def test_graphml_attributes_become_features_and_labels(tmp_path):
         ("g.graphml", "<graphml>\n<graph>", "not valid GraphML.*line 2"),
         ("g.graphml", '<!DOCTYPE g [<!ENTITY a "a">]><graphml/>', "entities"),
         ("g.mtx", BANNER + "pattern general\n2 2 1\n1 3\n", "Line 3"),
-        ("g.npz", "not a zip", "cannot be read"),
-        ("g.npz", zipped(x=claiming((0,))), "has no array adj_shape"),
+        ("g.npz", "not a zip", "not a usable npz file"),
+        ("g.npz", zipped(x=claiming((0,)), z=claiming((0,))), "has x, z; name one of its arrays edges"),
         ("g.npy", b"\x93NUMPY\x01\x00\x02\x00{(", "not a usable NumPy array"),
         ("g.txt", "% bip unweighted\n1 1\n1 2\n2 1\n", "`bipartite=columns`"),
         ("g.pt", "anything", "pickle"),
-        ("g.xlsx", "anything", "export it as CSV"),
+        ("g.ods", "anything", "export it as CSV"),
+        ("g.xlsx", "anything", "not an Excel workbook"),
+        ("g.parquet", "anything", "not a Parquet table"),
+        ("g.mat", b"MATLAB 7.3".ljust(124) + b"\0\2IM", "version 7 or earlier"),
+        ("g.gml", "graph [ node [", "not valid GML"),
+        ("g.gexf", "<gexf/>", "not valid GEXF"),
+        ("g.net", "*Vertices 3\n*Edgeslist\n1 2 3\n", "no lists of neighbours"),
+        ("g.net", "*Vertices 3\n1 a\n2 b\n3 a\n*Edges\n1 2\n", "declares 3 vertices and names 2"),
     ],
     ids=lambda value: repr(value[:12]),
 )
@@ -187,6 +194,13 @@ PUBLIC_FILES = {
     "CA-GrQc.txt": ({}, [5242, 14484]),
     "chesapeake.mtx": ({}, [39, 170]),
     "political-books-network.graphml": ({}, [105, 441]),
+    "pro_gnn/cora_meta_adj_0.05.npz": (
+        {"features": "pro_gnn/cora.npz", "node_split": "pro_gnn/cora_prognn_splits.json"},
+        [2485, 5322, 1433, 7],
+    ),
+    "actor.npz": ({}, [7600, 26659, 932, 5]),
+    "minesweeper.npz": ({}, [10000, 39402, 7, 2]),
+    "BlogCatalog.mat": ({}, [5196, 171743, 8189, 6]),
 }
 
 

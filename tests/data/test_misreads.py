@@ -165,4 +165,4 @@ def test_an_npz_gives_its_sparse_labels_and_names_what_is_not_read(tmp_path):
     assert graph.labels.tolist() == [1, -1, 0]
     assert {"g.npz: arrays not read: train_mask", "2 one-way edges made undirected"} <= set(graph.notes)
     several = load([[1, 1], [0, 1], [1, 0]])
-    assert several.num_classes == 0 and "labels_data" in several.notes[0]
+    assert several.num_classes == 0 and "labels not read" in several.notes[0]

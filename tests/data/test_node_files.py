@@ -142,7 +142,7 @@ def test_json_holds_indices_vectors_or_labels(write, edges):
         ('{"1": [0], "2": [NaN]}', "node 2 must be a list of finite numbers"),
         ('{"1": [0.5], "2": [1, 2]}', "node 2 must be 1 numbers"),
         ('{"1": [9000000000]}', "past the limit"),
-        ("[" * 100_000, "nested too deeply"),
+        ("[" * 100_000, "not valid JSON"),
     ],
     ids=lambda value: value[:20],
 )

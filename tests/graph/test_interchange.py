@@ -62,6 +62,39 @@ def test_pyg_data_with_its_masks(small_graph):
     assert jg.from_pyg(converted).digest == graph.digest
 
 
+@pytest.mark.parametrize("precision", ["float16", "bfloat16"])
+@pytest.mark.filterwarnings("ignore:.*[Ss]parse")
+def test_pyg_data_as_its_transforms_and_ogb_hand_it_out(small_graph, precision):
+    transforms, torch = pytest.importorskip("torch_geometric.transforms"), pytest.importorskip("torch")
+    graph = small_graph.replace(labels=np.where(np.arange(200) < 190, small_graph.labels, -1))
+    graph = jg.with_node_split(graph, np.arange(20), np.arange(20, 40), np.arange(100, 200))
+    given = transforms.ToSparseTensor()(jg.to_pyg(graph))
+    given.x, given.train_mask = given.x.to(getattr(torch, precision)), given.train_mask.to(torch.uint8)
+    given.y = torch.where(given.y < 0, torch.nan, given.y)[:, None]
+    assert "edge_index" not in given and jg.from_pyg(given).digest == graph.digest
+
+
+def test_ogbs_pair_and_its_split(small_graph):
+    arrays = jg.to_pyg_arrays(small_graph)
+    pair = (
+        {"edge_index": arrays["edge_index"], "node_feat": arrays["x"], "edge_feat": None},
+        arrays["y"][:, None],
+    )
+    graph = jg.from_pyg(pair, split={"train": [0, 1], "valid": [2], "test": [3]})
+    assert graph.digest == jg.with_node_split(small_graph, [0, 1], [2], [3]).digest
+    several = jg.with_node_split(small_graph, [[0], [1]], None, [3])
+    assert jg.from_pyg(jg.to_pyg_arrays(several), split=None).digest == several.digest
+    with pytest.raises(InputError, match=r"float64 of shape \(200,\)"):
+        jg.from_pyg(arrays | {"y": arrays["y"] / 2})
+
+
+def test_a_users_by_items_matrix_joins_its_rows_to_its_columns():
+    graph = jg.from_scipy(sp.csr_array([[0, 5, 0], [1, 0, 0]]))
+    assert graph.node_names()[graph.edges].tolist() == [["row:0", "column:1"], ["row:1", "column:0"]]
+    assert graph.sides.tolist() == [False, False, True, True, True] and "edge weights ignored" in graph.notes
+    assert jg.from_scipy(sp.eye_array(2), bipartite=True).edges.tolist() == [[0, 2], [1, 3]]
+
+
 def test_pyg_fields_convert_without_pytorch():
     code = (
         "import sys; sys.modules['torch'] = None; from jgraphatk import graph as jg;"

@@ -3,7 +3,15 @@ import numpy as np
 import pytest
 
 from jgraphatk.errors import InputError
-from jgraphatk.graph import split_links, split_nodes, subgraph, with_edge_split, with_node_split
+from jgraphatk.graph import (
+    for_scoring,
+    split_links,
+    split_nodes,
+    subgraph,
+    to_arrays,
+    with_edge_split,
+    with_node_split,
+)
 
 KEYS = jax.random.key(0), jax.random.key(1)
 
@@ -56,3 +64,19 @@ def test_a_split_that_overlaps_or_lacks_a_part_is_refused(small_graph):
     ]:
         with pytest.raises(InputError, match=message):
             make()
+
+
+def test_a_graph_on_the_device_keeps_its_splits_but_hides_them_with_its_labels(small_graph):
+    graph = with_edge_split(with_node_split(small_graph, [0, 1], [2], [3]), None, small_graph.edges[::9])
+    arrays = to_arrays(graph)
+    assert split_nodes(KEYS[0], arrays).digest == split_nodes(KEYS[0], graph).digest
+    assert split_links(KEYS[0], arrays).digest == split_links(KEYS[0], graph).digest
+    assert not jax.tree.leaves([arrays.unlabelled().own_splits, for_scoring(graph).own_splits])
+
+
+def test_of_several_splits_the_index_or_else_the_key_takes_one(small_graph):
+    graph = subgraph(with_node_split(small_graph, [[0, 1], [2, 3], [4, 5]], [6], [7]), np.arange(100))
+    assert [split_nodes(KEYS[0], graph, index=index).train[0] for index in range(4)] == [0, 2, 4, 0]
+    assert {split_nodes(jax.random.key(seed), graph).train[0] for seed in range(20)} == {0, 2, 4}
+    with pytest.raises(InputError, match="one part has 2 splits and another 3"):
+        with_node_split(small_graph, [[0], [1]], None, [[2], [3], [4]])

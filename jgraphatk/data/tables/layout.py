@@ -1,18 +1,20 @@
 """How a text table is laid out: its separator, and which of its lines are comments, titles or a header."""
 
-import collections
 import csv
 import itertools
 import re
+import statistics
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from jgraphatk.errors import InputError
+from jgraphatk.text import plain_name
 
 SPACES = " "  # Any run of spaces and tabs.
 SEPARATORS = ("\t", ";", ",", "|", SPACES)  # An earlier one may have a later one inside its cells.
 
+_NO_SEPARATOR = "\x1f"  # Divides no row, so the table has one column.
 _SAMPLE_ROWS, _MOST_TITLE_ROWS = 100, 10
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)*|\.\d+)([eE][-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 _COLUMN_WORDS = re.compile(
@@ -27,11 +29,6 @@ class Row(NamedTuple):
     line: int
     offset: int
     cells: list[str]
-
-
-def plain(name: str) -> str:
-    """A column's name without letter case and punctuation: "Node_ID" gives "node id"."""
-    return " ".join(re.findall(r"[^\W_]+", name.casefold()))
 
 
 def is_number(cell: str) -> bool:
@@ -67,15 +64,15 @@ def comment_pattern(start: str) -> re.Pattern[str]:
 
 
 def tidied(text: str, comment: re.Pattern[str]) -> str:
-    """Whole lines with comments left blank, and with one word for the attributes that NetworkX appends."""
+    """Whole lines with comments left blank, and without the attributes that NetworkX appends."""
     # Looking for a character takes a hundredth of the time of looking for a pattern.
     text = comment.sub("", text) if "#" in text or "%" in text else text
-    return re.sub(r" \{.*\}$", " attributes", text, flags=re.M) if "{" in text else text
+    return re.sub(r" \{.*\}$", " {}", text, flags=re.M) if "{" in text else text
 
 
-def find_separator(path: Path, text: str) -> tuple[str, list[Row]]:
-    """The first separator that divides most of the first rows, and those rows."""
-    for separator in SEPARATORS:
+def find_separator(path: Path, text: str) -> tuple[str, list[Row], int]:
+    """The first separator that divides most of the first rows, those rows, and their usual width."""
+    for separator in (*SEPARATORS, _NO_SEPARATOR):
         try:
             sample = list(itertools.islice(rows_of([text], separator), _SAMPLE_ROWS))
         except csv.Error:  # A cell of over 131,072 characters: this is not the separator.
@@ -83,19 +80,11 @@ def find_separator(path: Path, text: str) -> tuple[str, list[Row]]:
         if not sample:
             raise InputError(f"{path} has no rows of data; save or download it again")
         # A quote inside a cell means that the cell was cut in the wrong place.
-        divided = [
-            row for row in sample if len(row.cells) > 1 and not any(c.count('"') % 2 for c in row.cells)
-        ]
-        if 2 * len(divided) > len(sample):
-            return separator, sample
-    raise InputError(
-        f"{path} needs two or more columns; separate them with commas, semicolons, tabs or spaces"
-    )
-
-
-def usual_width(sample: list[Row]) -> int:
-    """The most common number of cells."""
-    return collections.Counter(len(row.cells) for row in sample if len(row.cells) > 1).most_common(1)[0][0]
+        widths = [len(row.cells) for row in sample if not any(cell.count('"') % 2 for cell in row.cells)]
+        widths = [width for width in widths if width > 1 or separator == _NO_SEPARATOR]
+        if 2 * len(widths) > len(sample):
+            return separator, sample, statistics.mode(widths)
+    raise InputError(f"{path} cannot be divided into cells; check its quotes and its separators")
 
 
 def count_title_rows(sample: list[Row], width: int) -> int:
@@ -109,26 +98,27 @@ def count_title_rows(sample: list[Row], width: int) -> int:
     def is_title(cells: list[str]) -> bool:
         if all(map(is_number, filter(None, cells))):
             return len(cells) == 2 != width and cells[1] == str(width - 1)  # Word2vec's "nodes columns".
-        return len(cells) != width or not any(cells[1:])
+        return len(cells) != width or width > 1 and not any(cells[1:])
 
     return sum(1 for _ in itertools.takewhile(is_title, (row.cells for row in sample[:_MOST_TITLE_ROWS])))
 
 
 def names_columns(cells: list[str], below: list[Row]) -> bool:
     """Whether a row starts with words that name columns, such as "source, target", and no id is like them."""
-    named = [cell for cell in cells[:2] if _COLUMN_WORDS.fullmatch(plain(cell))]
+    named = [cell for cell in cells[:2] if _COLUMN_WORDS.fullmatch(plain_name(cell))]
     shapes = {_shape(cell) for row in below for cell in row.cells[:2] if row.cells != cells}
     if len(cells) < 2 or any(_shape(cell) in shapes for cell in named):
         return False
-    return len(named) == 2 or plain(cells[0]) in ("id", "node", "node id", "nodeid", "name")
+    return len(named) == 2 or plain_name(cells[0]) in ("id", "node", "node id", "nodeid", "name")
 
 
 def is_header(cells: list[str], below: list[Row], text: str) -> bool | None:
     """Whether the first row of the table proper names its columns; None if it could as well be data."""
-    if not below or len(cells) < 2:
+    if len(cells) < 2:
+        above_numbers = not is_number(cells[0]) and all(is_number(row.cells[0]) for row in below)
+        return bool(_COLUMN_WORDS.fullmatch(plain_name(cells[0]))) or above_numbers and cells != ["NA"]
+    if not below or names_columns(cells, below):
         return names_columns(cells, below)
-    if names_columns(cells, below):
-        return True
 
     def column(index: int) -> list[str]:
         return [row.cells[index] for row in below if index < len(row.cells) and row.cells[index]]
@@ -157,7 +147,7 @@ def is_header(cells: list[str], below: list[Row], text: str) -> bool | None:
         return False
     if all(heads(index, lambda value: "0" in _shape(value)) for index in (0, 1)):  # Above ids such as P53.
         return True
-    first, second = map(plain, cells[:2])
+    first, second = map(plain_name, cells[:2])
     return True if first[:-1] == second[:-1] != "" and first[-1] + second[-1] in ("12", "ab") else None
 
 

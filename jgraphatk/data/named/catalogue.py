@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from jgraphatk.data.arrays import Npz
-from jgraphatk.data.downloads import data_folder, fetch, known_checksum
+from jgraphatk.data.formats.arrays import read_npz
+from jgraphatk.data.named.downloads import data_folder, fetch, known_checksum
 from jgraphatk.graph import UNLABELLED, Graph, make_graph
 
 Fetch = Callable[[str], Path]  # From an upstream file's name to its verified path.
@@ -53,9 +53,8 @@ def _read_planetoid(name: str, get: Fetch) -> Graph:
 
 
 def _read_npz(file_name: str, get: Fetch, *, binarize: bool) -> Graph:
-    file = Npz(get(file_name))
-    edges = np.transpose(file.matrix("adj_", "nodes").nonzero())
-    features = file.matrix("attr_", "feature columns")
+    file = read_npz(get(file_name))
+    edges, features = np.transpose(file["adj"].nonzero()), file["attr"]
     names = file.get("class_names")  # Physics has them pickled.
     graph = make_graph(
         edges,

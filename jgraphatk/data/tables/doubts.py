@@ -8,9 +8,9 @@ from jaxtyping import Bool
 
 from jgraphatk.data.draft import Draft
 from jgraphatk.data.ids import is_whole, locate
-from jgraphatk.data.tables import Table
+from jgraphatk.data.tables.table import Table
 from jgraphatk.errors import InputError
-from jgraphatk.text import listing
+from jgraphatk.text import listing, plain_name
 
 _TELLING_ROWS = 20  # In a shorter list, any of these signs arises by chance.
 _FEW_VALUES, _MANY_TIMES = 20, 5
@@ -59,6 +59,21 @@ def ids_by_end(draft: Draft) -> Bool[np.ndarray, "2 n"]:
     return found
 
 
+def may_be_two_kinds(table: Table, ends: list[int], draft: Draft) -> bool:
+    """Whether the ends share ids though the file, or its header and numbers, tell of two kinds of node."""
+    first, second = (plain_name(table.names[end]) for end in ends) if table.names else ("", "")
+    is_declared = {first[:4], second[:4]} == {"user", "item"} or "bip" in table.comment.split()[:1]
+    is_related = min(len(first), len(second)) < 3 or first[:3] == second[:3] or "node" in first + second
+    if not is_declared and (is_related or draft.ids.dtype == object):
+        return False
+    # Two numberings pair a number with itself now and then, and end at different numbers.
+    tops = draft.edges.max(0)
+    differ = (
+        np.equal(*draft.edges.T).any() or len(draft.edges) >= _TELLING_ROWS and tops.min() < 0.8 * tops.max()
+    )
+    return bool((is_declared or differ) and ids_by_end(draft).all(0).any())
+
+
 def with_checked_ends(
     table: Table, frame: pd.DataFrame, ends: list[int], draft: Draft, bipartite: str
 ) -> Draft:
@@ -69,7 +84,9 @@ def with_checked_ends(
             f"set `source_column` and `target_column` to the two ends, even if they are {ends[0] + 1} and "
             f"{ends[1] + 1} (give {table.choices()})"
         )
-        settled = bipartite == "columns" and table.width == 2
+        # Two named columns are the ends, unless they give each node one row, as a list of labels does.
+        is_named = table.names and found[0].sum() < len(frame)
+        settled = table.width == 2 and (bipartite == "columns" or is_named)
         if not settled and (
             doubt := _few_values(table, ends, found) or _other_end(table, frame, ends, draft.ids, found)
         ):

@@ -18,7 +18,7 @@ def data_folder(data_dir: str | Path | None = None) -> Path:
 
 def known_checksum(name: str) -> str:
     """The SHA-256 of an upstream file."""
-    lines = resources.files("jgraphatk.data").joinpath("checksums.txt").read_text().splitlines()
+    lines = resources.files("jgraphatk.data.named").joinpath("checksums.txt").read_text().splitlines()
     return dict(map(str.split, lines))[name]
 
 

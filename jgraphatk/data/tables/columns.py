@@ -8,8 +8,9 @@ import scipy.sparse as sp
 from jaxtyping import Float, Int
 
 from jgraphatk.data.files import check_limit
-from jgraphatk.data.layout import is_number
-from jgraphatk.data.tables import Table
+from jgraphatk.data.tables.layout import is_number
+from jgraphatk.data.tables.table import Table
+from jgraphatk.data.values import are_vectors, indicated
 from jgraphatk.errors import InputError
 from jgraphatk.graph.graph import NO_PART, TEST, TRAIN, VAL
 from jgraphatk.text import listing
@@ -25,7 +26,7 @@ _THOUSANDS = r"[-+]?[1-9]\d{0,2}([,.'\s]\d{3})+([,.]\d+)?"
 
 def read_parts(table: Table, frame: pd.DataFrame, column: int, flag: str) -> Int[np.ndarray, "rows"]:
     """TRAIN, VAL or TEST for each row. An empty cell is NO_PART, which only a node may have."""
-    positions, words = pd.factorize(frame[column].fillna(""))
+    positions, words = pd.factorize(frame[column].astype(object).fillna(""))
     parts = [_PARTS.get(str(word).strip().lower()) for word in words]
     for index, part in enumerate(parts):
         if part is None or flag == "edge_split" and part == NO_PART:
@@ -40,15 +41,15 @@ def read_parts(table: Table, frame: pd.DataFrame, column: int, flag: str) -> Int
 def read_features(
     table: Table, frame: pd.DataFrame, columns: list[int]
 ) -> tuple[sp.csr_array, list[str], list[str]]:
-    """The numbers in some columns, a name for each, and notes. A cell may hold a vector; text is left out."""
+    """The numbers in some columns, a name for each, and notes. A cell may hold a list; text is left out."""
     blocks, with_commas = {}, []
     for column in columns:
         cells = frame[column]
         if cells.dtype.kind in "biuf":
             if cells.count():
-                blocks[column] = cells.to_numpy()[:, None]
+                blocks[column] = cells.to_numpy(float, na_value=np.nan)[:, None]
             continue
-        texts = cells.fillna("").astype(str).str.strip().str.replace("−", "-")
+        texts = cells.fillna("").map(str).astype(object).str.strip().str.replace("−", "-")
         if _has_decimal_commas(table, texts, column):
             texts = texts.str.replace(",", ".")
             with_commas.append(column)
@@ -66,12 +67,15 @@ def read_features(
     notes = [f"{name}: features from columns {listing(used)}"]
     notes += [f"{name}: columns of text left out of the features: {listing(text)}"] * bool(text)
     notes += [f"{name}: commas in numbers read as decimal points"] * bool(with_commas)
+    notes += [f"{name}: lists read as indices of the features that are 1"] * any(
+        map(sp.issparse, blocks.values())
+    )
     names = [
         title + f"[{index}]" * (block.shape[1] > 1)
         for title, block in zip(used, blocks.values(), strict=True)
         for index in range(block.shape[1])
     ]
-    return sp.csr_array(np.concatenate(list(blocks.values()), axis=1, dtype=float)), names, notes
+    return sp.hstack(list(map(sp.csc_array, blocks.values()))).tocsr(), names, notes
 
 
 def _has_decimal_commas(table: Table, texts: pd.Series, column: int) -> bool:
@@ -89,11 +93,14 @@ def _has_decimal_commas(table: Table, texts: pd.Series, column: int) -> bool:
     return False
 
 
-def _parsed(table: Table, texts: pd.Series, column: int) -> Float[np.ndarray, "rows width"] | None:
-    """A column of text as numbers; None if no cell is a number or a vector."""
-    first = _items(texts.iloc[0])
-    if len(first) > 1 and all(map(is_number, first)):
-        return _vectors(table, texts, column, len(first))
+def _parsed(
+    table: Table, texts: pd.Series, column: int
+) -> Float[np.ndarray, "rows width"] | sp.sparray | None:
+    """A column of text as numbers; None if no cell is a number or a list of them."""
+    cells = [text for text in texts[: len(table.sample)] if text]
+    lists = [text for text in cells if _items(text) != [text] and all(map(is_number, _items(text)))]
+    if 4 * len(lists) > len(cells):
+        return _lists(table, texts, column)
     words = texts.str.lower()
     values = pd.to_numeric(words.map(_TRUTH).fillna(words), errors="coerce")
     if not values.count():
@@ -105,25 +112,32 @@ def _parsed(table: Table, texts: pd.Series, column: int) -> Float[np.ndarray, "r
     return values.to_numpy(float)[:, None]
 
 
-def _vectors(table: Table, texts: pd.Series, column: int, width: int) -> Float[np.ndarray, "rows width"]:
-    vectors = []
+def _lists(table: Table, texts: pd.Series, column: int) -> Float[np.ndarray, "rows width"] | sp.sparray:
+    """Vectors, or the indices of the features that are 1."""
+    rows = []
     for row, text in enumerate(texts):
         try:
-            vectors.append(np.array(_items(text), float).reshape(width))
+            rows.append(np.array(_items(text), float))
         except ValueError as error:
             raise InputError(
-                f"{table.place(row, column)}: the cell is not {width:,} numbers, as the first row's is; "
-                "correct it (lists of feature indices go in a JSON file)"
+                f"{table.place(row, column)}: the cell is no list of numbers; correct it"
             ) from error
-    return np.stack(vectors)
+    for row in (row for row, numbers in enumerate(rows) if len(numbers) != len(rows[0])):
+        if not are_vectors(rows):
+            return indicated(rows, str(table.path))
+        raise InputError(
+            f"{table.place(row, column)}: the cell is not {len(rows[0]):,} numbers, as the first row's is; "
+            "correct it"
+        )
+    return np.stack(rows)
 
 
 def _items(text: str) -> list[str]:
-    return re.sub(r"[,;]", " ", text.strip("[]()")).split()
+    return re.sub(r"[,;]", " ", text.strip("[](){}")).split()
 
 
 def _check_values(table: Table, column: int, block: np.ndarray, beside_commas: bool) -> None:
-    if block.dtype.kind != "f":
+    if sp.issparse(block):
         return
     for row, index in np.argwhere(~(np.abs(block) <= np.finfo(np.float32).max))[:1]:
         value = "empty or NaN" if np.isnan(block[row, index]) else block[row, index]

@@ -1,34 +1,26 @@
 """Edge lists: a row per edge, with the ids of its ends in two of the columns."""
 
 import dataclasses
-import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from jgraphatk.data.arrays import read_npy
-from jgraphatk.data.columns import SPLIT_NAMES, read_parts
-from jgraphatk.data.doubts import counted_nodes, ids_by_end, with_checked_ends
 from jgraphatk.data.draft import Draft
-from jgraphatk.data.files import read_text, text_parts
-from jgraphatk.data.ids import read_with_ids, similar_ids
-from jgraphatk.data.layout import plain
-from jgraphatk.data.numbering import number_ids
-from jgraphatk.data.tables import Table, open_table
+from jgraphatk.data.files import read_text
+from jgraphatk.data.ids import number_ids, similar_ids
+from jgraphatk.data.tables.columns import SPLIT_NAMES, read_parts
+from jgraphatk.data.tables.doubts import counted_nodes, ids_by_end, may_be_two_kinds, with_checked_ends
+from jgraphatk.data.tables.table import Table, open_table
 from jgraphatk.errors import InputError
 from jgraphatk.settings import DataConfig
-from jgraphatk.text import listing
+from jgraphatk.text import listing, plain_name
 
 _SOURCE_NAMES = r"(source|src|from|head)( ?node)?( ?id)?|(node|id) ?[1a]"
 _TARGET_NAMES = r"(target|tgt|dst|dest|destination|to|tail)( ?node)?( ?id)?|(node|id) ?[2b]"
 _NOT_AN_END = r"|unnamed 0|id|index|edge( ?id)?|weight|time(stamp)?|date|type|" + SPLIT_NAMES
 _GRAPH_NAMES = r"(graph|molecule|mol)( ?(id|idx|index))?"
 _NODE_KEY, _NODE_LABEL = r"(node|vertex)( ?id)?|id", r"labels?|class"
-_ACTORS = re.compile(r"(user|customer|author|person|member|reviewer|student|actor|drug)s? ?(id|idx)?")
-_THINGS = re.compile(
-    r"(item|product|movie|book|paper|song|track|artist|business|course|disease)s? ?(id|idx)?"
-)
 _MOST_COLUMNS = 100
 _GLANCE = 10_000  # Rows that usually show that the two columns share ids.
 
@@ -50,8 +42,13 @@ def read_edge_list(path: Path, config: DataConfig) -> Draft:
         table = dataclasses.replace(table, sample=table.sample[1:], notes=(*table.notes, note))
         frame, draft = _read_edges(table, ends, split)
         draft = draft.grown(nodes)
-    named = table.named(_SOURCE_NAMES) and table.named(_TARGET_NAMES) or _names_two_kinds(table, ends)
-    if not (named or config.source_column or config.target_column):
+    is_named = table.named(_SOURCE_NAMES) and table.named(_TARGET_NAMES)
+    if config.bipartite == "auto" and not is_named and may_be_two_kinds(table, ends, draft):
+        raise InputError(
+            f"{path}: columns {table.title(ends[0])} and {table.title(ends[1])} share ids, and may be two "
+            "kinds of node; `bipartite=columns` keeps the kinds apart, and `bipartite=no` joins them"
+        )
+    if not (is_named or config.source_column or config.target_column):
         draft = with_checked_ends(table, frame, ends, draft, config.bipartite)
     return _with_column_sides(draft, table, ends, config.bipartite)
 
@@ -69,19 +66,8 @@ def read_edge_split(path: Path, config: DataConfig) -> Draft:
     return _read_edges(table, _end_columns(table, source, target), split)[1]
 
 
-def read_edge_array(path: Path, config: DataConfig) -> Draft:
-    """Reads an npy file of ids, with an edge in each row or, as PyTorch Geometric has it, in each column."""
-    edges = read_npy(path)
-    if edges.ndim != 2 or 2 not in edges.shape or edges.dtype.kind not in "iu":
-        raise InputError(
-            f"{path} holds {edges.dtype} of shape {edges.shape}; save edges × 2 or 2 × edges integers"
-        )
-    ends = edges.T if edges.shape[1] == 2 else edges
-    return Draft(str(path), *number_ids(*ends), growing=True, directed=True)
-
-
 def _read_edges(table: Table, ends: list[int], split: list[int]) -> tuple[pd.DataFrame, Draft]:
-    frame, ids, edges = read_with_ids(table, ends, split)
+    frame, ids, edges = table.read_with_ids(ends, split)
     if table.width > 3 and (len(frame) == 2 or abs(len(frame) - table.width) <= 1 and len(ids) < len(frame)):
         raise InputError(
             f"{table.path} has {len(frame):,} rows of {table.width:,} cells, like a matrix; list one edge "
@@ -117,11 +103,15 @@ def _refuse_many_graphs(table: Table) -> None:
     ):
         raise InputError(
             f"{table.path} holds {count:,} graphs, as {sizes.name} beside it says, and each numbers its "
-            "nodes from 0; save one graph, or number the nodes throughout, in another folder"
+            "nodes from 0; give the folder as `dataset` to read them as one"
         )
 
 
 def _end_columns(table: Table, source: str | None, target: str | None) -> list[int]:
+    if table.width < 2:
+        raise InputError(
+            f"{table.path} needs two or more columns; separate them with commas, semicolons, tabs or spaces"
+        )
     if table.width > _MOST_COLUMNS and not (source and target):
         raise InputError(
             f"{table.path} has {table.width:,} columns, too many for an edge list; give a node table as "
@@ -149,37 +139,19 @@ def _end_columns(table: Table, source: str | None, target: str | None) -> list[i
     return [end[0] if end else free.pop(0) for end in ends]
 
 
-def _names_two_kinds(table: Table, ends: list[int]) -> bool:
-    names = [plain(table.names[end]) for end in ends] if table.names else []
-    return any(map(_ACTORS.fullmatch, names)) and any(map(_THINGS.fullmatch, names))
-
-
 def _with_column_sides(draft: Draft, table: Table, ends: list[int], bipartite: str) -> Draft:
     """Makes each column a side where the two share no id, or where the user says so."""
-    names = [plain(table.names[end]) for end in ends] if table.names else ["", ""]
-    two_kinds = _names_two_kinds(table, ends)
-    two_kinds |= next(text_parts(table.path)).startswith("% bip")  # As the KONECT collection says it.
-    shared_early = np.intersect1d(*draft.edges[:_GLANCE].T).size
-    if bipartite == "no" or (bipartite == "auto" and shared_early and not two_kinds):
+    if bipartite == "no" or bipartite == "auto" and np.intersect1d(*draft.edges[:_GLANCE].T).size:
         return draft
     on_side = ids_by_end(draft)
     if not (on_side[0] & on_side[1]).any():
         # So would a list of stars or of separate pairs, which has fewer edges than nodes.
         convincing = bipartite == "columns" or len(draft.edges) >= len(draft.ids)
         return draft.replace(sides=on_side[1]) if convincing else draft
-
     if bipartite == "auto":
-        if two_kinds:
-            raise InputError(
-                f"{table.path}: columns {table.title(ends[0])} and {table.title(ends[1])} name two kinds of "
-                "node but share ids; `bipartite=columns` keeps the kinds apart, and `bipartite=no` joins them"
-            )
         return draft
-    kinds = (
-        [name.replace(" ", "_") for name in names]
-        if all(names) and names[0] != names[1]
-        else ["source", "target"]
-    )
+    kinds = [plain_name(table.names[end]).replace(" ", "_") for end in ends] if table.names else [""]
+    kinds = kinds if all(kinds) and kinds[0] != kinds[1] else ["source", "target"]
     prefixed = [
         f"{kind}:{name}" for kind, used in zip(kinds, on_side, strict=True) for name in draft.ids[used]
     ]
