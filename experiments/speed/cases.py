@@ -17,10 +17,11 @@ from experiments.speed.works import (
     pipeline_peer,
     selection_peer,
 )
-from jgraphatk.settings.backdoor import AUTOENCODERS, BACKDOORS, DECODERS, ENCODERS
+from jgraphatk.settings.backdoor import BACKDOORS
 from jgraphatk.settings.classifiers import CLASSIFIERS
 from jgraphatk.settings.defenses import LINK_DEFENSES
 from jgraphatk.settings.inject import INJECTION_ATTACKS
+from jgraphatk.settings.links import AUTOENCODERS, DECODERS, ENCODERS
 from jgraphatk.settings.methods import NONE, Table
 
 SMALL, LARGE = "cora", "physics"

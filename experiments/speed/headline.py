@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from experiments.speed.case import GPU_BUSY, SECONDS, Case, Yardstick, work
 from experiments.speed.works import command, epoch, epoch_peers, on_baseline, pipeline_peer, selection_peer
-from jgraphatk.settings.backdoor import AUTOENCODERS
+from jgraphatk.settings.links import AUTOENCODERS
 
 HEADLINE = "headline"
 

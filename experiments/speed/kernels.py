@@ -11,7 +11,7 @@ from experiments.speed.timing import Timing, per_call
 from jgraphatk import data
 from jgraphatk.graph import split_links
 from jgraphatk.models.autoencoder import EMBEDDING_WIDTH
-from jgraphatk.settings.backdoor import ENCODER_DEFAULTS
+from jgraphatk.settings.links import ENCODER_DEFAULTS
 from jgraphatk.training.link_pairs import link_data
 
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from experiments.speed.case import Work, Yardstick, peer, work
-from jgraphatk.settings.backdoor import AUTOENCODERS, DECODERS, ENCODERS
 from jgraphatk.settings.classifiers import CLASSIFIERS
+from jgraphatk.settings.links import AUTOENCODERS, DECODERS, ENCODERS
 from jgraphatk.settings.methods import Table
 
 LABELS = {"tuned": "tuned PyTorch", "gathered": "tuned, gathered pairs", "stock": "stock PyG"}

@@ -1,11 +1,11 @@
 """One trial of the link-backdoor task."""
 
-from collections.abc import Callable
+import functools
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array
 
 from jgraphatk.attacks.backdoor import Backdoor, Victim, make_attacker
 from jgraphatk.defenses import Pipeline, suspicion
@@ -14,6 +14,7 @@ from jgraphatk.errors import SettingError
 from jgraphatk.evaluation.activation import Activation, activate
 from jgraphatk.evaluation.detection import backdoor_visibility
 from jgraphatk.evaluation.link_scores import LinkScores, backdoor_metrics
+from jgraphatk.evaluation.links import fitter, held_out_scores, split_arrays
 from jgraphatk.evaluation.metrics import finite
 from jgraphatk.evaluation.stages import Stages
 from jgraphatk.evaluation.trial import Context, Trial, start
@@ -30,7 +31,7 @@ from jgraphatk.graph import (
 from jgraphatk.models.build import link_model
 from jgraphatk.settings import BackdoorConfig
 from jgraphatk.settings.methods import NONE
-from jgraphatk.training import LinkPredictor, fit_links
+from jgraphatk.training import LinkPredictor
 
 _KEPT_LOGITS = 5000  # Of each kind, for the figures.
 
@@ -54,17 +55,10 @@ def backdoor_trial(graph: Graph, config: BackdoorConfig, seed: int, stages: Stag
         split = stage("split", {}, lambda: split_links(context.key("split"), graph))
         visible, arrays = split.train_graph, context.on_device(split.train_graph)
 
-        def fit_on(split: LinkSplit) -> Callable[[PRNGKeyArray, GraphArrays], LinkPredictor]:
-            model, fresh = link_model(config), config.negatives == "fresh"
-            return lambda key, seen: fit_links(
-                key, model, split.replace(train_graph=seen), config.schedule, fresh_negatives=fresh
-            )
-
-        def untriggered(pipeline: Pipeline) -> LinkScores:
-            parts = split.test_edges, split.test_negatives, split.calibration_negatives
-            logits = finite(pipeline.score(arrays, np.concatenate(parts)))
-            return LinkScores(*np.split(logits, np.cumsum([len(part) for part in parts[:2]])))
-
+        fit_on, untriggered = (
+            functools.partial(fitter, config),
+            functools.partial(held_out_scores, arrays, split),
+        )
         attack_settings = config.resolved("attack") | config.surrogate_settings
         attack_settings |= config.victim_settings if config.access == "white_box" else {}
         # The attack comes first, so that one that is refused costs no training.
@@ -77,9 +71,7 @@ def backdoor_trial(graph: Graph, config: BackdoorConfig, seed: int, stages: Stag
             "epochs_clean": int(clean.member(0).epochs),
         }
         if backdoor is None:
-            return context.finish(
-                split.digest, Trial(record | usage(None), visible, _split_arrays(split), {})
-            )
+            return context.finish(split.digest, Trial(record | usage(None), visible, split_arrays(split), {}))
 
         def fit_victim() -> Any:
             poisoned = poison_links(split.replace(train_graph=arrays), backdoor.poison)
@@ -124,7 +116,7 @@ def backdoor_trial(graph: Graph, config: BackdoorConfig, seed: int, stages: Stag
         }
         samples = {name: part[:: -(-len(part) // _KEPT_LOGITS)] for name, part in logits.items()} | samples
         record |= figures | usage(backdoor.poison) | {"poisoned_pairs": len(poisoned.flipped_pairs)}
-        replay = _split_arrays(poisoned) | activation.arrays()
+        replay = split_arrays(poisoned) | activation.arrays()
         return context.finish(split.digest, Trial(record, poisoned.train_graph, replay, samples))
 
 
@@ -168,7 +160,3 @@ def _triggered(clean: Pipeline, victim: Pipeline, graph: GraphArrays, activation
         for trigger, pairs in zip(activation.triggers, activation.batches, strict=True)
     ]
     return np.concatenate([*map(finite, parts)], axis=1)[[0, -1], : activation.tested.sum()]
-
-
-def _split_arrays(split: LinkSplit) -> dict[str, np.ndarray]:
-    return {name: pairs for name, pairs in vars(split).items() if name != "train_graph"}

@@ -2,7 +2,7 @@
 
 from jgraphatk.graph.arrays import GraphArrays, GraphLike, for_scoring, to_arrays
 from jgraphatk.graph.attaching import attach_edges, attach_mask
-from jgraphatk.graph.budget import Budget, dense_budget, injection_budget, share_of, trial_budget
+from jgraphatk.graph.budget import Budget, dense_budget, flip_budget, injection_budget, share_of, trial_budget
 from jgraphatk.graph.checker import check_injection, usage
 from jgraphatk.graph.codes import node_codes
 from jgraphatk.graph.convert import (
@@ -35,6 +35,7 @@ __all__ = [
     "attach_mask",
     "check_injection",
     "dense_budget",
+    "flip_budget",
     "for_scoring",
     "from_jraph",
     "from_networkx",

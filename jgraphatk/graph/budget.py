@@ -4,9 +4,13 @@ import dataclasses
 import math
 from typing import Any
 
+import numpy as np
+from jaxtyping import Float
+
 from jgraphatk.errors import BudgetError, SettingError, check_counts
 from jgraphatk.graph.arrays import GraphLike
 from jgraphatk.graph.graph import Graph
+from jgraphatk.graph.pairs import count_possible_pairs
 from jgraphatk.graph.splits import on_host
 from jgraphatk.settings.inject import InjectConfig
 
@@ -26,6 +30,7 @@ class Budget:
       flipped_pairs: non-edges that may be labelled as links.
       edge_flips: edges between real nodes that may be added or deleted.
       may_join_sides: whether a bipartite graph may cease to be one, as a trigger on a link makes it.
+      flips_per_degree: if given, at most this × a node's degree of the flips may touch it.
 
     Raises:
       InputError: a count is negative or fractional, or the range is empty or not finite.
@@ -41,11 +46,14 @@ class Budget:
     flipped_pairs: int = 0
     edge_flips: int = 0
     may_join_sides: bool = False
+    flips_per_degree: float | None = None
 
     def __post_init__(self) -> None:
         check_counts(0, **{f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.type is int})
         if not -math.inf < self.low <= self.high < math.inf:
             raise BudgetError(f"features cannot lie in [{self.low:g}, {self.high:g}]; give a finite range")
+        if self.flips_per_degree is not None and not 0 < self.flips_per_degree < math.inf:
+            raise BudgetError(f"a cap of {self.flips_per_degree} flips per edge must be positive and finite")
 
     @classmethod
     def within_range(cls, graph: Graph, **limits: Any) -> "Budget":
@@ -54,6 +62,12 @@ class Budget:
             raise SettingError("every feature of the graph is 0; leave `features` out, or give others")
         low, high = graph.feature_range
         return cls(low=low, high=high, binary=graph.has_binary_features, **limits)
+
+    def flip_caps(self, graph: Graph) -> Float[np.ndarray, "n"]:
+        """How many flips may touch each node of the clean graph."""
+        if self.flips_per_degree is None:
+            return np.full(graph.num_nodes, np.inf)
+        return np.floor(graph.degrees * (self.flips_per_degree * (1 + 1e-6)))  # 0.29 × 100 is 29.
 
     @property
     def edges_per_node(self) -> int:
@@ -135,6 +149,32 @@ def dense_budget(
         raise BudgetError(f"the box [{low:g}, {high:g}] is empty; set `feature_low` below `feature_high`")
     features = budget.nodes * on_host(graph).num_features
     return dataclasses.replace(budget, features=features, low=low, high=high, binary=False)
+
+
+def flip_budget(graph: GraphLike, flips: int, local_ratio: float | None = None) -> Budget:
+    """A budget of edges that may be added or deleted between real nodes.
+
+    Args:
+      graph: the clean graph. It is read on the host.
+      flips: Δ, the additions and deletions together.
+      local_ratio: if given, at most ⌊this × its degree⌋ flips may touch a node.
+
+    Returns:
+      A budget without new nodes.
+
+    Examples:
+      >>> from jgraphatk.graph import make_graph
+      >>> flip_budget(make_graph([(0, 1), (1, 2)]), 2).edge_flips
+      2
+    """
+    check_counts(1, flips=flips)
+    budget = Budget(0, 0, 0, 0, edge_flips=int(flips), flips_per_degree=local_ratio)
+    graph = on_host(graph)
+    if flips > (pairs := count_possible_pairs(graph.num_nodes, graph.sides)):
+        raise BudgetError(f"{flips:,} flips exceed the graph's {pairs:,} pairs of nodes; ask for fewer")
+    if (budget.flip_caps(graph) >= 1).sum() < 2:
+        raise BudgetError(f"`local_ratio={local_ratio}` leaves no pair of nodes room for a flip; raise it")
+    return budget
 
 
 def trial_budget(graph: GraphLike, config: InjectConfig) -> Budget:

@@ -91,6 +91,9 @@ def _edge_faults(graph: Graph, injection: Injection, budget: Budget) -> Iterator
     yield from _over(degrees.max(initial=0), budget.max_degree, "edges on one node")
     flips = injection.used_flips()
     yield from _pair_faults(graph, flips, budget.edge_flips, "flipped edges")
+    touching, caps = np.bincount(flips.ravel(), minlength=n), budget.flip_caps(graph)
+    for node in np.flatnonzero(touching > caps):
+        yield f"{touching[node]:,} flips at node {node}, against its cap of {caps[node]:,.0f}"
     if graph.sides is not None and not budget.may_join_sides and _has_odd_cycle(graph, np.r_[edges, flips]):
         yield "the new edges join the two sides of a bipartite graph"
 

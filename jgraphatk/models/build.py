@@ -7,16 +7,17 @@ import flax.linen as nn
 from jgraphatk.models.autoencoder import Autoencoder, gae
 from jgraphatk.models.custom import own_network
 from jgraphatk.models.networks import NetworkFactory, RowNormalized
-from jgraphatk.settings import BackdoorConfig, TrialConfig
+from jgraphatk.settings import TrialConfig
 from jgraphatk.settings.classifiers import ClassifierConfig
+from jgraphatk.settings.links import LinkConfig
 from jgraphatk.settings.methods import is_import_path
 
 # A user's factory may return new closures on each call, and unequal models would each be compiled.
 cached_network = functools.lru_cache(own_network)
 
 
-def link_model(config: BackdoorConfig) -> Autoencoder:
-    """The autoencoder that a `backdoor` trial trains. A user's own model is the encoder of a GAE."""
+def link_model(config: LinkConfig) -> Autoencoder:
+    """The autoencoder that a trial trains. A user's own model is the encoder of a GAE."""
     own = is_import_path(config.model)
     autoencoder = gae if own else config.bind("model")
     encoder = _network(config, "model" if own else "encoder", any_width=own)

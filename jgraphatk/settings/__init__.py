@@ -2,11 +2,12 @@
 
 from jgraphatk.settings.backdoor import BACKDOOR, BackdoorConfig
 from jgraphatk.settings.data import DataConfig
+from jgraphatk.settings.flip import FLIP, FLIP_LINKS, FlipConfig, LinkFlipConfig
 from jgraphatk.settings.inject import INJECT, InjectConfig
 from jgraphatk.settings.training import LINK_SCHEDULE, NODE_SCHEDULE, Schedule
 from jgraphatk.settings.trial import TrialConfig
 
-TASKS = {task.config.task: task for task in (BACKDOOR, INJECT)}
+TASKS = {task.config.task: task for task in (BACKDOOR, INJECT, FLIP, FLIP_LINKS)}
 
 __all__ = [
     "LINK_SCHEDULE",
@@ -14,7 +15,9 @@ __all__ = [
     "TASKS",
     "BackdoorConfig",
     "DataConfig",
+    "FlipConfig",
     "InjectConfig",
+    "LinkFlipConfig",
     "Schedule",
     "TrialConfig",
 ]

@@ -3,11 +3,10 @@
 import dataclasses
 
 from jgraphatk.settings.config import attack_setting, method_setting, setting
-from jgraphatk.settings.defenses import LinkDefenseConfig
-from jgraphatk.settings.methods import Method, is_import_path
-from jgraphatk.settings.tasks import Caution, Chance, Column, Measure, Table, Task, Wording, visibility_table
-from jgraphatk.settings.training import LINK_SCHEDULE
-from jgraphatk.settings.trial import NO_ATTACK, TrialConfig, schedule_setting
+from jgraphatk.settings.links import GUESSING, LinkConfig
+from jgraphatk.settings.methods import Method
+from jgraphatk.settings.tasks import Caution, Column, Measure, Table, Task, Wording, visibility_table
+from jgraphatk.settings.trial import NO_ATTACK
 
 BACKDOORS = {
     "homophily": Method(
@@ -43,29 +42,9 @@ BACKDOORS = {
     "none": NO_ATTACK,
 }
 
-AUTOENCODERS = {
-    "gae": Method("jgraphatk.models.autoencoder:gae", "graph autoencoder"),
-    "vgae": Method("jgraphatk.models.autoencoder:vgae", "variational"),
-    "arga": Method("jgraphatk.models.autoencoder:arga", "adversarially regularised"),
-    "arvga": Method("jgraphatk.models.autoencoder:arvga", "adversarially regularised and variational"),
-}
-
-ENCODER_DEFAULTS = {"layers": 2, "hidden": 128}
-
-ENCODERS = {
-    "gcn": Method("jgraphatk.models.networks:gcn_encoder", "graph convolution", ENCODER_DEFAULTS),
-    "gat": Method("jgraphatk.models.networks:gat_encoder", "graph attention", ENCODER_DEFAULTS),
-    "sage": Method("jgraphatk.models.networks:sage_encoder", "GraphSAGE", ENCODER_DEFAULTS),
-}
-
-DECODERS = {
-    "dot": Method("jgraphatk.models.decoders:DotDecoder", "inner product"),
-    "mlp": Method("jgraphatk.models.decoders:MlpDecoder", "an MLP on the embeddings' elementwise product"),
-}
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class BackdoorConfig(LinkDefenseConfig, TrialConfig):
+class BackdoorConfig(LinkConfig):
     """The settings of one `backdoor` trial, checked when they are made.
 
     `jgraphatk backdoor --helpfull` explains each field. Your own code, its settings and chains of defences
@@ -77,22 +56,6 @@ class BackdoorConfig(LinkDefenseConfig, TrialConfig):
     """
 
     task = "backdoor"
-    predicts = "links"
-
-    model: str = method_setting(AUTOENCODERS, "the victim", "model")
-    encoder: str = method_setting(
-        ENCODERS, "the victim's encoder", "model", when=lambda values: not is_import_path(values["model"])
-    )
-    decoder: str = method_setting(DECODERS, "the victim's decoder", "model")
-    layers: int | None = setting(None, "the encoder's depth", "model", low=1, high=64)
-    hidden: int | None = setting(None, "the width of hidden layers", "model", low=1, high=8192)
-
-    max_epochs: int = schedule_setting(LINK_SCHEDULE, "max_epochs")
-    patience: int = schedule_setting(LINK_SCHEDULE, "patience")
-    learning_rate: float = schedule_setting(LINK_SCHEDULE, "learning_rate")
-    negatives: str = setting(
-        "fresh", "training non-edges: new each epoch, or one set", "training", choices=("fresh", "fixed")
-    )
 
     attack: str = method_setting(BACKDOORS, "the backdoor", "attack")
     poison_rate: float = attack_setting(
@@ -191,7 +154,7 @@ BACKDOOR = Task(
             Column("poisoned_pairs", "Poisoned", "pairs", "count"),
         ),
     ),
-    chance=Chance("AUC", "auc_clean", 0.5, "guessing"),
+    chance=GUESSING,
     wording=Wording(
         ("backdoored model", "clean model", "backdoored model, trigger off", "clean model, trigger off"),
         "The trigger",

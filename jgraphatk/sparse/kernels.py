@@ -13,7 +13,7 @@ from jgraphatk.sparse.bilinear import LEFT, VALUES
 _LANES = 8  # The CPU kernel takes five times as long where the width is not a multiple of this.
 _TILE_FLOATS = 2**16  # A tile's gathered rows stay in a CPU's cache.
 _WARPS, _WARP_ENTRIES = 2**13, 16  # How many warps fill a large GPU, and the least work for one.
-_TILE_ENTRIES = 2**17  # On a CPU, XLA stores the whole input of a scatter.
+_TILE_ENTRIES = 2**13  # On a CPU, XLA stores the whole input of a scatter.
 
 
 def gather(array: Array, indices: Int[Array, "..."]) -> Array:
@@ -108,4 +108,12 @@ class Coordinates(NamedTuple):
             return total.at[targets].add(values[:, None] * dense[sources])
 
         zeros = jnp.zeros((height, second.shape[1]), second.dtype)
-        return fold_tiles(add, zeros, entries, _TILE_ENTRIES) if on_cpu else add(zeros, *entries)
+        if not on_cpu or len(first) <= _TILE_ENTRIES:
+            return add(zeros, *entries)
+        # Most of an attack's candidate edges have the weight 0, and tiles of those alone are passed over.
+        tiles = [as_tiles(each, _TILE_ENTRIES) for each in entries]
+        is_used = tiles[2].any(1)
+        (used,) = jnp.nonzero(is_used, size=len(is_used))
+        return jax.lax.fori_loop(
+            0, is_used.sum(), lambda index, total: add(total, *(each[used[index]] for each in tiles)), zeros
+        )

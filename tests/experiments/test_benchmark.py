@@ -16,10 +16,11 @@ from experiments.speed import cases, commands, graphs, ours, pages, results, tim
 from experiments.speed.case import GPU_BUSY, SECONDS, Case, Yardstick, peer, unit, work
 from experiments.speed.runner import Measurement, Runner
 from jgraphatk import data
-from jgraphatk.settings.backdoor import AUTOENCODERS, BACKDOORS
+from jgraphatk.settings.backdoor import BACKDOORS
 from jgraphatk.settings.classifiers import CLASSIFIERS
 from jgraphatk.settings.defenses import LINK_DEFENSES
 from jgraphatk.settings.inject import INJECTION_ATTACKS
+from jgraphatk.settings.links import AUTOENCODERS
 
 ROOT = Path(__file__).parents[2]
 

@@ -11,8 +11,8 @@ from jgraphatk import models
 from jgraphatk.errors import SettingError
 from jgraphatk.graph import attach_edges, attach_mask, make_graph, to_arrays, to_jraph
 from jgraphatk.models.networks import RowNormalized
-from jgraphatk.settings.backdoor import ENCODERS
 from jgraphatk.settings.classifiers import CLASSIFIERS
+from jgraphatk.settings.links import ENCODERS
 from jgraphatk.sparse import EdgeList
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}

@@ -1,0 +1,117 @@
+"""Which pairs an attack looks at, and which of them its budget lets it flip."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jgraphatk.attacks.flip.interface import Flips
+from jgraphatk.attacks.flip.links import LinkProblem
+from jgraphatk.attacks.flip.poisoning import Retraining
+from jgraphatk.attacks.problem import Problem
+from jgraphatk.errors import BudgetError
+
+_BLOCK, _POISONING_BLOCK, _BLOCK_PER_FLIP = 250_000, 50_000, 4
+
+
+def target_nodes(problem: Problem) -> Bool[Array, "n"]:
+    """The targets or, where those are pairs, their ends."""
+    if isinstance(problem, LinkProblem):
+        return jnp.zeros(problem.num_nodes, bool).at[problem.pairs].set(True)
+    return problem.is_target
+
+
+def caps(problem: Problem) -> Float[Array, "n"]:
+    """How many flips may touch each node."""
+    if (ratio := problem.budget.flips_per_degree) is None:
+        return jnp.full(problem.num_nodes, jnp.inf)
+    return jnp.floor(problem.graph.adjacency.row_sums() * (ratio * (1 + 4e-7)))  # Rounding must cost no flip.
+
+
+def may_flip(problem: Problem, first: Int[Array, "..."], second: Int[Array, "..."]) -> Bool[Array, "..."]:
+    """Whether each pair's ends differ, have caps of at least 1, and lie on two sides if there are sides."""
+    allowed = first != second
+    if problem.budget.flips_per_degree is not None:
+        has_room = caps(problem) >= 1
+        allowed &= has_room[first] & has_room[second]
+    sides = problem.graph.sides
+    return allowed if sides is None else allowed & (sides[first] != sides[second])
+
+
+def block_slots(problem: Problem, block_size: int | None) -> int:
+    """How many pairs a step looks at: `block_size` or its default, but no more than it takes to see all."""
+    flips, usual = problem.budget.edge_flips, _BLOCK
+    if isinstance(problem.victim, Retraining):
+        usual = _POISONING_BLOCK
+    if block_size is not None and block_size < 2 * flips:
+        raise BudgetError(f"`block_size={block_size}` is too small for {flips:,} flips; use twice as many")
+    return min(block_size or max(usual, _BLOCK_PER_FLIP * flips), 2 * problem.num_nodes**2)
+
+
+def anchors(problem: Problem) -> Bool[Array, "n"]:
+    """The nodes at which flips matter: the targets and their neighbours, or in poisoning the fewer of the
+    targets and the training nodes."""
+    targets = target_nodes(problem)
+    if isinstance(problem.victim, Retraining):
+        return jnp.where(targets.sum() < problem.is_train.sum(), targets, problem.is_train)
+    return targets | (problem.graph.adjacency @ jnp.float32(targets) > 0)
+
+
+class Sampler:
+    """Draws blocks of pairs with one end among the `anchors`.
+
+    Each anchor is paired with a run of consecutive nodes from a random start. All its partners are equally
+    likely, and no ordered pair comes twice, so that a block of few anchors does not fill up with repeats.
+    """
+
+    def __init__(self, problem: Problem, size: int) -> None:
+        is_anchor, self.problem = anchors(problem), problem
+        (self.nodes,), self.count = jnp.nonzero(is_anchor, size=problem.num_nodes), is_anchor.sum()
+        self.turn, self.step = jnp.divmod(jnp.arange(size), -(-size // self.count))
+
+    def __call__(self, key: PRNGKeyArray) -> tuple[Int[Array, "size 2"], Bool[Array, "size"]]:
+        """The pairs, and which of them may be flipped."""
+        n, (first_key, start_key) = self.problem.num_nodes, jax.random.split(key)
+        nodes = self.nodes[(jnp.arange(n) + jax.random.randint(first_key, (), 0, self.count)) % self.count]
+        nodes, starts = jax.lax.optimization_barrier((nodes, jax.random.randint(start_key, (n,), 0, n)))
+        first, second = nodes[self.turn], (starts[self.turn] + self.step) % n
+        allowed = may_flip(self.problem, first, second) & (self.step < n)
+        return jnp.stack([first, second], 1, dtype=jnp.int32), allowed
+
+
+def highest(pairs: Int[Array, "slots 2"], scores: Float[Array, "slots"], count: int) -> Flips:
+    """The pairs of the highest scores, the best first, with their positive scores as weights."""
+    scores, rows = jax.lax.top_k(jnp.where(scores > 0, scores, 0), min(count, len(scores)))
+    return Flips(pairs[rows], scores)
+
+
+def distinct(problem: Problem, flips: Flips) -> Flips:
+    """The flips, with the weight 0 for each repeat of a used row, and for the targets of a link attack."""
+    spared = problem.pairs if isinstance(problem, LinkProblem) else flips.pairs[:0]
+    pairs, weights = Flips(spared, jnp.ones(len(spared), jnp.float32)).joined(flips)
+    ends = jnp.where(weights > 0, pairs.min(1), -1), pairs.max(1)
+    low, high, rows = jax.lax.sort((*ends, jnp.arange(len(pairs))), num_keys=2)
+    is_repeat = (low[1:] == low[:-1]) & (high[1:] == high[:-1])
+    return flips._replace(weights=weights.at[rows[1:]].multiply(jnp.float32(~is_repeat))[len(spared) :])
+
+
+def affordable(problem: Problem, flips: Flips, total: Array | int) -> Flips:
+    """Walks down the list, and keeps each flip whose weight both ends' caps still cover, up to `total`."""
+    pairs, weights = flips
+    if problem.budget.flips_per_degree is not None:
+
+        def charge(room: Array, flip: Flips) -> tuple[Array, Array]:
+            weight = jnp.where(room[flip.pairs].min() >= flip.weights, flip.weights, 0)
+            return room.at[flip.pairs].add(-weight), weight
+
+        _, weights = jax.lax.scan(charge, caps(problem), flips)
+    return Flips(pairs, jnp.where(weights.cumsum() <= total, weights, 0))
+
+
+def rounded(problem: Problem, flips: Flips, total: Array | int) -> Flips:
+    """The first used rows that the budget covers, as whole flips."""
+    return affordable(problem, flips._replace(weights=jnp.float32(flips.weights > 0)), total)
+
+
+def extended(problem: Problem, flips: Flips, ranked: Flips, total: Array | int) -> Flips:
+    """`flips`, filled up to `total` with the first of the `ranked` ones that are new and affordable."""
+    return rounded(problem, distinct(problem, flips.joined(ranked)), total).packed(len(flips.weights))
