@@ -1,6 +1,7 @@
 """From a config to its victim."""
 
 import functools
+from typing import Any
 
 import flax.linen as nn
 
@@ -30,12 +31,14 @@ def node_model(config: ClassifierConfig, num_classes: int) -> nn.Module:
     return _network(config, "model")(num_classes)
 
 
+def own_module(definition: Any, outputs: int, any_width: bool = False) -> nn.Module:
+    """`own_network`, with equal results for one definition."""
+    adapt = own_network if isinstance(definition, nn.Module) else cached_network
+    return adapt(definition, outputs, any_width=any_width)
+
+
 def _network(config: TrialConfig, field: str, any_width: bool = False) -> NetworkFactory:
-    factory: NetworkFactory
+    factory: NetworkFactory = config.bind(field)
     if is_import_path(getattr(config, field)):
-        definition = config.bind(field)
-        adapt = own_network if isinstance(definition, nn.Module) else cached_network
-        factory = functools.partial(adapt, definition, any_width=any_width)
-    else:
-        factory = config.bind(field)
+        factory = functools.partial(own_module, factory, any_width=any_width)
     return (lambda outputs: RowNormalized(factory(outputs))) if config.normalize_features else factory

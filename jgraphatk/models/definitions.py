@@ -11,11 +11,12 @@ import jraph
 from jaxtyping import Array
 
 from jgraphatk.errors import SettingError
-from jgraphatk.settings.own import OUTPUTS_NAMES
+from jgraphatk.settings.own import OUTPUTS_NAMES, is_pytorch
 
 
 def as_module(definition: Any, outputs: int, train: bool) -> nn.Module:
     """A definition that `own_network` accepts, as a module whose fields say whether it is training."""
+    _refuse_pytorch(definition)
     if isinstance(definition, tuple) and len(definition) == 2 and all(map(callable, definition)):
         return _Functions(*definition, outputs)
     if isinstance(definition, nn.Module):
@@ -40,6 +41,7 @@ def as_module(definition: Any, outputs: int, train: bool) -> nn.Module:
             "outputs `outputs`"
         )
     made = definition(**named, **dict.fromkeys(missing, outputs), **modes)
+    _refuse_pytorch(made)
     if callable(made) and not isinstance(made, nn.Module):
         raise SettingError(f"{name} must make a flax.linen module or a pair (init, apply)")
     return as_module(made, outputs, train)
@@ -54,6 +56,13 @@ def mode_arguments(module: nn.Module, train: bool) -> dict[str, Any]:
 def feature_shape(graph: Any) -> tuple[int, int]:
     """The numbers of nodes and features of `GraphArrays` or a `GraphsTuple`."""
     return (graph.nodes if isinstance(graph, jraph.GraphsTuple) else graph.features).shape
+
+
+def _refuse_pytorch(definition: Any) -> None:
+    if is_pytorch(getattr(definition, "func", definition)):
+        raise SettingError(
+            "a PyTorch model is attacked as a trained node classifier; give `weights` that PyTorch has saved"
+        )
 
 
 def _in_mode(module: nn.Module, train: bool) -> nn.Module:

@@ -66,10 +66,19 @@ class GatLayer(Layer):
         as_receiver, as_sender = (messages @ attention).T
         adjacency, as_sender = pinned(adjacency, as_sender)
         looped = adjacency.with_diagonal(1.0)
-        rows, columns, weights = looped.entries()
+        rows, columns, _ = looped.entries()
         logits = nn.leaky_relu(as_receiver[rows] + as_sender[columns], 0.2)
-        present = jax.lax.stop_gradient(jnp.where(weights > 0, logits, -jnp.inf))
-        peaks = jax.ops.segment_max(present, rows, looped.shape[0])
-        # An absent edge may lie far above its row's peak; the cap keeps 0 × exp finite.
-        weighted = looped.with_values(weights * jnp.exp(jnp.minimum(logits - peaks[rows], _MAX_EXPONENT)))
-        return self.add_bias((weighted @ messages) / weighted.row_sums()[:, None])
+        return self.add_bias(attend(looped, logits, messages))
+
+
+def attend(
+    adjacency: Operator, logits: Float[Array, "slots"], messages: Float[Array, "n width"]
+) -> Float[Array, "n width"]:
+    """Σ_j α_ij m_j, with α_ij ∝ w_ij exp(logit_ij) summing to 1 in each row. A row without edges gets 0."""
+    rows, _, weights = adjacency.entries()
+    present = jax.lax.stop_gradient(jnp.where(weights > 0, logits, -jnp.inf))
+    peaks = jnp.nan_to_num(jax.ops.segment_max(present, rows, adjacency.shape[0]), neginf=0)
+    # An absent edge may lie far above its row's peak; the cap keeps 0 × exp finite.
+    weighted = adjacency.with_values(weights * jnp.exp(jnp.minimum(logits - peaks[rows], _MAX_EXPONENT)))
+    sums = weighted.row_sums()
+    return (weighted @ messages) / jnp.where(sums > 0, sums, 1)[:, None]

@@ -1,9 +1,14 @@
 """What the tasks that attack a node classifier share: the models by name, settings and measures."""
 
 import dataclasses
+import os
+from collections.abc import Mapping
+from typing import Any
 
+from jgraphatk.errors import InputError
 from jgraphatk.settings.config import attack_setting, method_setting, setting
 from jgraphatk.settings.methods import Method
+from jgraphatk.settings.own import has_weights
 from jgraphatk.settings.tasks import Column, Measure
 from jgraphatk.settings.training import NODE_SCHEDULE
 from jgraphatk.settings.trial import TrialConfig, schedule_setting
@@ -25,6 +30,16 @@ CLASSIFIERS = {
 }
 
 
+def _is_trained(values: Mapping[str, Any]) -> bool:
+    return values.get("weights") is not None or any(
+        map(has_weights, getattr(values.get("model"), "links", ()))
+    )
+
+
+def _training_setting(name: str) -> Any:
+    return schedule_setting(NODE_SCHEDULE, name, when=lambda values: not _is_trained(values))
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ClassifierConfig(TrialConfig):
     """The victim, its training, and what the attacker knows and wants. A task adds attacks and a budget."""
@@ -32,10 +47,13 @@ class ClassifierConfig(TrialConfig):
     model: str = method_setting(CLASSIFIERS, "the victim", "model")
     layers: int | None = setting(None, "the victim's depth", "model", low=1, high=64)
     hidden: int | None = setting(None, "the width of hidden layers", "model", low=1, high=8192)
+    weights: str | None = setting(
+        None, "attack the model as it is, with these weights: PyTorch's, safetensors or ours", "model"
+    )
 
-    max_epochs: int = schedule_setting(NODE_SCHEDULE, "max_epochs")
-    patience: int = schedule_setting(NODE_SCHEDULE, "patience")
-    learning_rate: float = schedule_setting(NODE_SCHEDULE, "learning_rate")
+    max_epochs: int = _training_setting("max_epochs")
+    patience: int = _training_setting("patience")
+    learning_rate: float = _training_setting("learning_rate")
 
     attack_steps: int | None = setting(None, "optimisation steps", "attack", low=1, high=1e6)
     attack_loss: str | None = setting(
@@ -68,6 +86,27 @@ class ClassifierConfig(TrialConfig):
         low=1,
         when=lambda values: values["target_class"] is not None,
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.is_trained and self.threat == "poisoning":
+            raise InputError("`threat=poisoning` changes a model's training, and this one is trained already")
+
+    @classmethod
+    def check_value(cls, name: str, value: Any) -> Any:
+        is_path = name == "weights" and isinstance(value, os.PathLike)
+        return super().check_value(name, os.fspath(value) if is_path else value)
+
+    @classmethod
+    def implied(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A trained model needs the features as they are."""
+        keeps_features = _is_trained(given) and "scale_features" in cls.applicable(given)
+        return super().implied(given) | ({"scale_features": "no"} if keeps_features else {})
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether the victim comes with its weights, so that no trial trains it."""
+        return _is_trained(vars(self))
 
 
 _LOWERS = "lowers accuracy", "raises accuracy"

@@ -161,7 +161,7 @@ class Config(metaclass=_TakesOwnSettings):
             return set()
         ours = {name for name in cls.method_settings() if settings[name].group == settings[field].group}
         names = {name for name in ours if given.get(name) is not None} | (given.keys() - settings.keys())
-        return {name for name in names if name.removeprefix(f"{field}.") in own.parameters()}
+        return {name for name in names if own.takes(field, name)}
 
     @classmethod
     def no_effect(cls, name: str, points: Sequence[Mapping[str, Any]] = ()) -> InputError:

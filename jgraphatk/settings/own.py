@@ -17,6 +17,7 @@ _SUPPLIED = set(
     f"{OUTPUTS_NAMES} self key rng rngs params graph problem attacker inputs parent name train training "
     "is_training deterministic use_running_average".split()
 )
+_ANY_KEYWORD = inspect.Parameter("keyword", inspect.Parameter.KEYWORD_ONLY, default=None)
 _NUMBER = (int, float), "a number"
 _KINDS: dict[str, tuple[Any, str]] = {
     "bool": (bool, "true or false"),
@@ -70,18 +71,35 @@ class Own(str):
         settings, offered = dict(self.settings), self.parameters()
         for keyword, value in given.items():
             name = keyword.removeprefix(f"{field}.")
-            settings[name] = as_argument(f"{field}.{name}", value, offered[name])
+            settings[name] = as_argument(f"{field}.{name}", value, offered.get(name, _ANY_KEYWORD))
         return self.replace_with(settings=settings)
+
+    def takes(self, field: str, keyword: str) -> bool:
+        """Whether `name` or `field.name` is a setting of it. Only the latter reaches `**kwargs`."""
+        name = keyword.removeprefix(f"{field}.")
+        return name in self.parameters() or name != keyword and any(map(_has_keywords, self._objects()))
 
     def parameters(self) -> dict[str, inspect.Parameter]:
         """The settings that its signatures offer. This imports it."""
-        own = [load(link) for link in self.links if not isinstance(link, str) or is_import_path(link)]
-        return _parameters(tuple(own))
+        return _parameters(self._objects())
+
+    def _objects(self) -> tuple[Any, ...]:
+        return tuple(load(link) for link in self.links if not isinstance(link, str) or is_import_path(link))
 
 
 def load(link: Any) -> Any:
     """The object that a user's link is or names."""
     return Method(link, "your own").load() if isinstance(link, str) else link
+
+
+def is_pytorch(value: Any) -> bool:
+    """Whether a value is a PyTorch module or the class of one, without importing PyTorch."""
+    return hasattr(value, "load_state_dict")
+
+
+def has_weights(value: Any) -> bool:
+    """Whether a value is a trained model: a PyTorch module or a `Classifier`."""
+    return not isinstance(value, type) and (is_pytorch(value) or _is_classifier(value))
 
 
 def is_pair(value: Any) -> bool:
@@ -96,7 +114,8 @@ def is_pair(value: Any) -> bool:
 
 def configured(definition: Any, settings: Mapping[str, Any]) -> Any:
     """The definition, in its own form, with those of the settings that it takes filled in."""
-    taken = {name: value for name, value in settings.items() if name in _parameters(definition)}
+    offered = settings if _has_keywords(definition) else _parameters(definition)
+    taken = {name: value for name, value in settings.items() if name in offered}
     if taken and _is_instance(definition):
         return dataclasses.replace(definition, **taken)
     return _filled(definition, **taken) if taken else definition
@@ -136,7 +155,14 @@ def _parameters(definition: Any) -> dict[str, inspect.Parameter]:
     }
 
 
+def _has_keywords(definition: Any) -> bool:
+    """Whether it is a PyTorch class that takes `**kwargs`, which PyTorch Geometric's hand to their layers."""
+    return is_pytorch(definition) and any(p.kind == p.VAR_KEYWORD for p in _signature(definition).values())
+
+
 def _signature(definition: Any) -> Mapping[str, inspect.Parameter]:
+    if has_weights(definition):
+        return {}
     kind = type(definition) if _is_instance(definition) else definition
     function = kind.__init__ if isinstance(kind, type) else kind  # type: ignore[misc]
     return inspect.signature(function).parameters if callable(function) else {}
@@ -147,10 +173,18 @@ def _is_instance(value: Any) -> bool:
     return dataclasses.is_dataclass(value) and not isinstance(value, type)
 
 
+def _is_classifier(value: Any) -> bool:
+    return _is_instance(value) and {"model", "variables"} <= {
+        field.name for field in dataclasses.fields(value)
+    }
+
+
 def _name(value: Any) -> tuple[str, str]:
     """A module, and a name such as `Net`, `Net(outputs=7)` or `(init, apply)`."""
     if isinstance(value, tuple) and value:
         return _name(value[0])[0], f"({', '.join(_name(part)[1] for part in value)})"
+    if _is_classifier(value):
+        return type(value).__module__, type(value).__name__
     if isinstance(value, functools.partial):
         value, given = value.func, value.keywords
     elif _is_instance(value):

@@ -28,10 +28,10 @@ def worst_method(path: str) -> Method:
     return Method(path, summary, implies={"access": "white_box"})
 
 
-def schedule_setting(schedule: Schedule, name: str) -> Any:
+def schedule_setting(schedule: Schedule, name: str, **details: Any) -> Any:
     """Declares a field of a task's config that takes its default from that task's schedule."""
     text, limits = _SCHEDULE_SETTINGS[name]
-    return setting(getattr(schedule, name), text, "training", **limits)
+    return setting(getattr(schedule, name), text, "training", **limits, **details)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -26,7 +26,7 @@ class Job:
 
     Attributes:
       files_hash: of the files that decide the config's graph; "" if there are none.
-      code_hash: of the user's code that the config names or holds; "" if there is none.
+      code_hash: of the user's code and weights that the config names or holds; "" if there is none.
       save_graph: whether the attacked graph is wanted. It is no part of the key.
       source_hash: of our own code that computes trials.
     """
@@ -140,7 +140,8 @@ def plain(value: Any) -> Any:
 
 def _file_settings(config: TrialConfig) -> dict[str, str]:
     files, settings = config.source_files(), config.resolved("data").items()
-    return {
+    weights = {"weights": path} if (path := getattr(config, "weights", None)) else {}
+    return weights | {
         name: path for name, path in settings if isinstance(path, str) and Path(path).expanduser() in files
     }
 

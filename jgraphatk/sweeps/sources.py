@@ -81,10 +81,12 @@ def hash_modules(modules: Iterable[str], on_read: Callable[[dict[Path, str]], No
 
 
 def hash_code(config: Config, modules_hash: Callable[[tuple[str, ...]], str]) -> str:
-    """A hash of the user's code in a config whose methods are `pinned`, or "" if it has none."""
+    """A hash of the user's code and weights in a config whose methods are `pinned`, or "" if it has none."""
     sources = [own.source for own in config.own_methods.values()]
     modules = tuple(sorted({module for _, used in sources for module in used}))
-    return digest([[held for held, _ in sources if held], modules_hash(modules)]) if sources else ""
+    weights = [hash_files([Path(path).expanduser()])] if (path := getattr(config, "weights", None)) else []
+    held = [held for held, _ in sources if held] + weights
+    return digest([held, modules_hash(modules)]) if sources or weights else ""
 
 
 def reload_edited(hashes: dict[Path, str]) -> None:

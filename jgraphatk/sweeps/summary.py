@@ -106,11 +106,12 @@ def _was_edited(configs: pd.DataFrame, origin: str) -> bool:
     """Whether one source has two hashes. Two data sets or two users' modules differ by name already."""
     methods = [name for name, known in task_of(configs).config.settings().items() if known.methods]
     hashes: dict[str, set[str]] = {}
-    rows = configs.reindex(columns=["dataset", origin, *methods]).astype(object).fillna("")
+    rows = configs.reindex(columns=["dataset", "weights", origin, *methods]).astype(object).fillna("")
     for row in rows.to_dict("records"):
         # What a script or a notebook defines is hashed on its own, and not with its module.
         own = [link for name in methods for link in row[name].split("+") if ":" in link]
         modules = [link if link.startswith("__main__:") else re.split("[.:]", link)[0] for link in own]
+        modules = [f"{row['weights']} {modules}"] if row["weights"] else modules  # One hash covers both.
         for source in {"files_hash": [row["dataset"]], "code_hash": modules}.get(origin, ["jgraphatk"]):
             hashes.setdefault(source, set()).add(row[origin])
     return any(len(found) > 1 for found in hashes.values())

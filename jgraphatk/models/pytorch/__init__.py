@@ -1,0 +1,1 @@
+"""Users' trained PyTorch models. PyTorch is optional, so import these modules only when one is given."""
