@@ -19,8 +19,14 @@ _PARSERS: dict[type, flags.ArgumentParser] = {
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number"}
 
 
-def parse(command: str, config_types: Sequence[type[Config]], arguments: Sequence[str]) -> dict[str, str]:
-    """The text of each flag that was given, in the order of the configs' fields."""
+def parse(
+    command: str, config_types: Sequence[type[Config]], arguments: Sequence[str], known_only: bool = False
+) -> dict[str, str]:
+    """The text of each flag that was given, in the order of the configs' fields.
+
+    Args:
+      known_only: pass over other arguments, which are otherwise an error.
+    """
     values = flags.FlagValues()
 
     def define(name: str, is_switch: bool = False) -> None:
@@ -35,6 +41,8 @@ def parse(command: str, config_types: Sequence[type[Config]], arguments: Sequenc
             define(name, is_switch=config_type.type_of(name) is bool)
     try:
         _, *unknown = values([command, *arguments], known_only=True)
+        if known_only:
+            return given()
         if names_own_code(config_types, given()):  # Its signature decides on the other flags.
             for name in {found[1] for word in unknown if (found := re.match(r"--([\w.]+)", word))}:
                 define(name)

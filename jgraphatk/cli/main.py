@@ -5,16 +5,17 @@ import io
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import jgraphatk
 from jgraphatk.cli.help import describe_flags, entry
 from jgraphatk.errors import InputError
-from jgraphatk.settings import TASKS, DataConfig
+from jgraphatk.settings import TASKS, DataConfig, TrialConfig
 from jgraphatk.settings.config import Config
 from jgraphatk.settings.methods import Method
-from jgraphatk.settings.run import HostsConfig, InfoConfig, InputConfig, OutputConfig, RunConfig
+from jgraphatk.settings.run import AuditConfig, HostsConfig, InfoConfig, InputConfig, OutputConfig, RunConfig
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,15 +26,28 @@ class Command:
       method: takes the grid of `axes`, if there is one, and then one config of each type in `options`.
       options: configs whose flags take one value.
       axes: the config whose flags take comma lists.
+      grid: makes the configs from `axes` and those lists.
+      defaults: those that differ from the fields' own, for the help.
     """
 
     method: Method
     options: tuple[type[Config], ...]
     axes: type[Config] | None = None
+    grid: Method = Method("jgraphatk.sweeps:grid", "every combination")
+    defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def config_types(self) -> tuple[type[Config], ...]:
         return (self.axes, *self.options) if self.axes else self.options
+
+
+def _audit(task: str) -> Command:
+    summary = "a pipeline's worst case over a ladder of budgets, with its report"
+    method = Method("jgraphatk.cli.trials:audit", summary)
+    grid = Method("jgraphatk.audit:audit_grid", "the same, on a ladder")
+    return Command(
+        method, (AuditConfig,), TASKS[task].config, grid, TASKS[task].audit_defaults | {"task": task}
+    )
 
 
 COMMANDS = {
@@ -42,6 +56,7 @@ COMMANDS = {
     )
     for name, task in TASKS.items()
 } | {
+    "audit": _audit(AuditConfig.task),
     "detect": Command(
         Method("jgraphatk.cli.graphs:detect", "rank a graph's nodes by how fake they look: OUT/suspects.csv"),
         (DataConfig, InputConfig, OutputConfig),
@@ -90,9 +105,19 @@ def _dispatch(name: str = "--help", *arguments: str) -> None:
     elif name not in COMMANDS:
         raise InputError(f"{name!r} is not a command; start with one of {', '.join(COMMANDS)}")
     elif asked := (_SHORT_HELP | _FULL_HELP).intersection(arguments):
-        print(_help(name, full=bool(asked & _FULL_HELP)))
+        print(_help(name, _command(name, arguments), full=bool(asked & _FULL_HELP)))
     else:
         _run(name, arguments)
+
+
+def _command(name: str, arguments: Sequence[str]) -> Command:
+    """The command, which for an audit has the flags of the task that the arguments choose."""
+    from jgraphatk.cli import flags
+
+    if name != "audit":
+        return COMMANDS[name]
+    task = flags.parse(name, [AuditConfig], arguments, known_only=True).get("task", AuditConfig.task)
+    return _audit(AuditConfig.check_value("task", task))
 
 
 def _run(name: str, arguments: Sequence[str]) -> None:
@@ -102,7 +127,7 @@ def _run(name: str, arguments: Sequence[str]) -> None:
     prepare_process()  # Before NumPy and JAX read the environment.
     from jgraphatk.sweeps import grid
 
-    command = COMMANDS[name]
+    command = _command(name, arguments)
     given = flags.parse(name, command.config_types, arguments)
     if flags.names_own_code(command.config_types, given):
         sys.path.append(str(Path.cwd()))  # At the end, where it cannot shadow an installed library.
@@ -110,7 +135,7 @@ def _run(name: str, arguments: Sequence[str]) -> None:
     options = [grid(config_type, **flags.single(config_type, given))[0] for config_type in command.options]
     others = {name for config_type in command.options for name in config_type.settings()}
     rest = {name: text for name, text in given.items() if name not in others}
-    points = [grid(command.axes, **flags.axes(command.axes, rest))] if command.axes else []
+    points = [command.grid.load()(command.axes, **flags.axes(command.axes, rest))] if command.axes else []
     try:
         command.method.load()(*points, *options)
     finally:
@@ -127,15 +152,14 @@ def _overview() -> str:
     )
 
 
-def _help(name: str, full: bool) -> str:
-    command = COMMANDS[name]
+def _help(name: str, command: Command, full: bool) -> str:
     hints = ["A comma list makes a grid, as in --dataset=cora,citeseer."] if command.axes else []
-    if name in TASKS:
+    if command.axes and issubclass(command.axes, TrialConfig):
         hints.append("Defences chain, as in --defense=prune+screen.")
         hints.append("Your own method goes by its import path, and its parameters are flags too, as in")
         hints.append("--attack=my_module:my_attack --strength=1,2.")
     hints.append("--flagfile=FILE reads flags from a file." if full else "--helpfull explains every flag.")
     return (
         f"usage: jgraphatk {name} [--flag=value ...]: {command.method.summary}\n\n"
-        f"{describe_flags(command.config_types, full)}\n\n" + "\n".join(hints)
+        f"{describe_flags(command.config_types, full, command.defaults)}\n\n" + "\n".join(hints)
     )

@@ -6,6 +6,7 @@ import time
 from tqdm import tqdm
 
 from jgraphatk.cli.main import with_flags
+from jgraphatk.settings import TASKS
 from jgraphatk.settings.trial import LEADING_COLUMNS
 from jgraphatk.sweeps.jobs import Outcome
 from jgraphatk.sweeps.run import Progress
@@ -47,7 +48,10 @@ class ShownProgress(Progress):
             self._bar.set_description(failures.strip(), refresh=False)
             self._bar.update()
         elif not outcome.error:  # Causes are told once, at the end.
-            names = " ".join(getattr(outcome.job.config, name) for name in LEADING_COLUMNS)
+            settings, ladder = outcome.job.config.resolved(), TASKS[outcome.job.config.task].ladder
+            names = " ".join(settings[name] for name in LEADING_COLUMNS)
+            if ladder and ladder.setting in settings:
+                names += f" {ladder.setting}={settings[ladder.setting]:g}"
             self.note(f"{self._ended}/{self._missing}{failures}: {names}, seed {outcome.job.seed}")
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""The tables that a task's command prints: the report's, without their paired differences."""
+"""The tables that commands print. They are the report's, and a task's lack their paired differences."""
 
 import itertools
 import textwrap
@@ -6,9 +6,13 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from jgraphatk.cli.help import WIDTH
-from jgraphatk.report.study import LABEL_ACCESS, make_study
+from jgraphatk.audit import AuditResult
+from jgraphatk.cli.help import WIDTH, entry
+from jgraphatk.report.findings import masking
+from jgraphatk.report.study import LABEL_ACCESS, Study, make_study
 from jgraphatk.report.tables import TextTable, chance_warning, fill
+from jgraphatk.report.victim_tables import worst_case_table
+from jgraphatk.report.victims import arenas
 from jgraphatk.settings.tasks import Column
 from jgraphatk.text import printable
 
@@ -31,9 +35,21 @@ def format_results(results: pd.DataFrame) -> str:
         columns = [column for column in table.columns if not column.minus]
         if is_defended and any(column.name == study.task.chance.score for column in columns):
             columns.append(Column("defense_cost", "Defence", "cost"))
-        if (filled := fill(study, table._replace(columns=tuple(columns)))).rows:
-            parts.append(f"{table.title}\n" + "\n\n".join(_blocks(filled)))
-    return "\n\n".join(filter(None, [*parts, chance_warning(study, study.setups)]))
+        parts.append(_table(fill(study, table._replace(columns=tuple(columns)))))
+    victims = [victim for arena in arenas(study) for victim in arena.victims]
+    if "worst_attack" in results or any(len(victim.attacks) > 1 for victim in victims):
+        parts.append(_table(worst_case_table(study)))
+    return "\n\n".join(filter(None, [*parts, chance_warning(study, study.setups), *_notes(study)]))
+
+
+def format_audit(found: AuditResult) -> str:
+    """An audit's findings, its tables, and where the rest is."""
+    parts = []
+    for finding in found.findings:
+        facts = (entry(topic, text, column=12) for topic, text in finding.facts)
+        heading = f"{finding.setup}; {finding.seeds}", finding.headline
+        parts.append("\n".join([*(textwrap.fill(line, WIDTH) for line in heading), *facts]))
+    return "\n\n".join(filter(None, [*parts, *map(_table, found.tables), f"The report: {found.report}"]))
 
 
 def align(rows: Sequence[Sequence[str]], left: int) -> str:
@@ -47,16 +63,33 @@ def align(rows: Sequence[Sequence[str]], left: int) -> str:
     return "\n".join(f"  {line}".rstrip() for line in lines if line.strip())
 
 
-def _blocks(table: TextTable) -> Iterator[str]:
-    """The table, cut between groups of columns where it would be wider than the terminal."""
-    columns = [[*heading, *cells] for heading, *cells in zip(table.header, *table.rows, strict=True)]
-    *labels, failed = columns[: table.labels + 2]
-    labels += [failed] * (set(failed[2:]) != {"0"})
-    block: list[list[str]] = []
-    for _, (first, *others) in itertools.groupby(columns[table.labels + 2 :], lambda column: column[0]):
-        group = [first, *(["", *column[1:]] for column in others)]
-        if block and sum(2 + max(map(len, column)) for column in labels + block + group) > WIDTH:
-            yield align(list(zip(*labels, *block, strict=True)), table.labels)
-            block = []
-        block += group
-    yield align(list(zip(*labels, *block, strict=True)), table.labels)
+def _notes(study: Study) -> Iterator[str]:
+    """What a reader must know before trusting a figure, because it may flatter a pipeline."""
+    notes: dict[str, dict[str, None]] = {}
+    for victim in (victim for arena in arenas(study) for victim in arena.victims if victim.attacks):
+        cautions = [text for _, text in masking(victim.attacks)] + [victim.caveat] * victim.sample.is_defended
+        for text in filter(None, cautions):
+            notes.setdefault(text, {})[victim.name] = None
+    return (textwrap.fill(f"{'; '.join(names)}: {text}", WIDTH) for text, names in notes.items())
+
+
+def _table(table: TextTable) -> str:
+    """A title and the table, cut into parts where it would be wider than the terminal."""
+    if ("", "failed") in table.header:
+        at = table.header.index(("", "failed"))
+        if all(row[at] == "0" for row in table.rows):
+            table = table.columns([*range(at), *range(at + 1, len(table.header))])
+    return f"{table.title}\n" + "\n\n".join(map(_block, table.blocks(WIDTH))) if table.rows else ""
+
+
+def _block(table: TextTable) -> str:
+    # A group of one column may have the longer name.
+    alone = {group for group, columns in table.spans if columns == 1}
+    rows = [[title.rjust(len(group) * (group in alone)) for group, title in table.header], *table.rows]
+    widths = iter(2 + max(map(len, column)) for column in zip(*rows, strict=True))
+    spans = ((group, sum(itertools.islice(widths, columns)) - 2) for group, columns in table.spans)
+    ruled = (
+        f" {group} ".center(span, "-") if 0 < len(group) < span - 3 else group.rjust(span)
+        for group, span in spans
+    )
+    return f"  {'  '.join(ruled)}\n{align(rows, table.labels)}"

@@ -1,19 +1,18 @@
-"""The commands that fill a result folder and draw it: `backdoor`, `inject` and `report`."""
+"""The commands that fill a result folder and draw it: each task's, `audit` and `report`."""
 
 import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import pandas as pd
 
 from jgraphatk.cli.process import interruptible
 from jgraphatk.cli.progress import ShownProgress
-from jgraphatk.cli.tables import format_results
-from jgraphatk.errors import InputError
+from jgraphatk.cli.tables import format_audit, format_results
 from jgraphatk.settings import TrialConfig
-from jgraphatk.settings.run import HostsConfig, OutputConfig, RunConfig
+from jgraphatk.settings.run import AuditConfig, HostsConfig, OutputConfig, RunConfig
 from jgraphatk.sweeps.jobs import plan
-from jgraphatk.sweeps.run import complete
+from jgraphatk.sweeps.run import Progress, complete, raise_failures
 from jgraphatk.sweeps.store import Store
 
 
@@ -29,19 +28,20 @@ def trials(configs: Sequence[TrialConfig], run: RunConfig, hosts: HostsConfig) -
             follow(missing, run)
             return
 
-    with contextlib.closing(ShownProgress()) as progress:
-
-        def on_interrupt() -> None:
-            progress.close()
-            print("jgraphatk: interrupted; the same command goes on from here", file=sys.stderr, flush=True)
-            store.write_table()
-
-        results = interruptible(
-            lambda: complete(store, jobs, missing, run, progress, threaded=True), on_interrupt
-        )
+    results = _watched(store, lambda progress: complete(store, jobs, missing, run, progress, threaded=True))
     if (results["error"] == "").any():
         print(f"{format_results(results)}\n\nEvery trial: {store.table_path}")
-    _raise_failures(results, store)
+    raise_failures(results, store)
+
+
+def audit(configs: Sequence[TrialConfig], run: AuditConfig) -> None:
+    """Runs what the folder lacks, writes the report, and prints the findings with their tables."""
+    from jgraphatk.audit import conclude, run_audit
+
+    store = Store(run.out)
+    results = _watched(store, lambda progress: run_audit(configs, run, progress, threaded=True))
+    print(format_audit(conclude(results, store)))
+    raise_failures(results, store)
 
 
 def report(output: OutputConfig) -> None:
@@ -51,11 +51,13 @@ def report(output: OutputConfig) -> None:
     print(write_report(Store(output.out).folder))
 
 
-def _raise_failures(results: pd.DataFrame, store: Store) -> None:
-    causes = results["error"][results["error"] != ""].value_counts()
-    if len(causes):
-        others = f"; {len(causes) - 1} other causes" if len(causes) > 1 else ""
-        raise InputError(
-            f"{causes.index[0]} ({causes.sum()} of {len(results)} trials failed{others}: "
-            f"see {store.folder / 'failures'})"
-        )
+def _watched(store: Store, work: Callable[[Progress], pd.DataFrame]) -> pd.DataFrame:
+    """Shows the work's progress, and lets Ctrl-C end it."""
+    with contextlib.closing(ShownProgress()) as progress:
+
+        def on_interrupt() -> None:
+            progress.close()
+            print("jgraphatk: interrupted; the same command goes on from here", file=sys.stderr, flush=True)
+            store.write_table()
+
+        return interruptible(lambda: work(progress), on_interrupt)

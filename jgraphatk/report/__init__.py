@@ -3,6 +3,8 @@
 Nothing here imports JAX.
 """
 
+from jgraphatk.report.audits import rauc
+from jgraphatk.report.intervals import compare
 from jgraphatk.report.page import write_report
 
-__all__ = ["write_report"]
+__all__ = ["compare", "rauc", "write_report"]

@@ -1,9 +1,12 @@
 """What a setup's trials show, in plain words. An effect is claimed only if its interval excludes zero."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from jgraphatk.report.study import LABEL_ACCESS, Setup, Study, as_text
+import pandas as pd
+
+from jgraphatk.report.study import LABEL_ACCESS, Setup, Study, as_text, counted
+from jgraphatk.report.victims import masked_trials, places, tally
 from jgraphatk.settings.tasks import Measure, Task
 from jgraphatk.sweeps import format_mean_std
 
@@ -13,6 +16,7 @@ ONE_SEED = "One seed gives figures, but no conclusion."
 
 _ROLES = ("attacked", "control", "baseline", "baseline")  # Of a measure's columns.
 _DETECTOR = {"detect_auroc": "AUROC", "detect_recall": "flagged at 1% false alarms"}
+_EASE = {0.5: "are easy to spot", 0.1: "can be spotted only in part", 0: "are hard to spot"}  # By recall.
 _ATTACKER = {
     ("threat", "evasion"): "It attacked a trained model.",
     ("threat", "poisoning"): "It attacked the training graph.",
@@ -64,8 +68,11 @@ def finding(study: Study, setup: Setup) -> Finding:
         headline = _headline(task, setup, readings) if len(setup.trials) > 1 else ONE_SEED
         facts, charts = list(_facts(task, setup, measures, readings)), _charts(task, setup, measures)
 
+    facts += masking([setup])
     if setup.is_defended:
         facts += _defense(study, setup, readings)
+        if readings and not setup.is_adapted:
+            headline += " The attack was not adapted to the defence."
     for caution in task.cautions:
         if count := (setup.trials.filter(caution.columns) > caution.limit).any(axis=1).sum():
             facts.append(("Caution", caution.text.format(seeds=counted(count, "seed"))))
@@ -74,14 +81,29 @@ def finding(study: Study, setup: Setup) -> Finding:
     return Finding(name, seeds, headline, facts, charts)
 
 
-def counted(count: float, noun: str) -> str:
-    """For example "1 seed" or "1,200 edges"."""
-    return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
+def claims(measure: Measure) -> tuple[str, str]:
+    """What an attack does if it moves the measure its own way, and the other way."""
+    return measure.claim or (f"worsens {measure.title.lower()}", f"improves {measure.title.lower()}")
+
+
+def attacker(setup: Setup) -> Iterator[str]:
+    """What the attacker knew and wanted."""
+    yield from (text for (name, value), text in _ATTACKER.items() if setup.settings.get(name) == value)
+    if (position := setup.settings.get("target_class")) is not None:
+        yield f"It chose class {setup.text('target_class_name')} (target_class={position})."
+
+
+def masking(setups: Iterable[Setup]) -> Iterator[Fact]:
+    """A warning if the gradient was masked in any of their trials."""
+    if count := masked_trials(setups):
+        cause = "attacks that ignore it did clearly more harm than those that follow it"
+        advice = "A white-box gradient attack alone would make this pipeline look safer than it is"
+        yield "Caution", f"The gradient was masked in {counted(count, 'trial')}: {cause}. {advice}."
 
 
 def _headline(task: Task, setup: Setup, readings: Sequence[Measure]) -> str:
     words, lead = task.wording, readings[0]
-    harms, helps = lead.claim or (f"worsens {lead.title.lower()}", f"improves {lead.title.lower()}")
+    harms, helps = claims(lead)
     effects = [lead.harm * setup.difference(each.attacked, each.baseline).sign for each in readings]
     if not any(effects):
         return f"These seeds do not show that {words.actor.lower()} {harms}."
@@ -118,22 +140,21 @@ def _facts(
         others = [each for each in measures if each not in readings]
         told["Control"] = [tell(task.wording.control, each, each.control) for each in readings]
         told["Side effect"] = [tell(side_effect, each, each.baseline or each.control) for each in others]
-    told["Attacker"] = [
-        text for (name, value), text in _ATTACKER.items() if setup.settings.get(name) == value
-    ]
-    if (position := setup.settings.get("target_class")) is not None:
-        chosen = setup.text("target_class_name")
-        told["Attacker"].append(f"It chose class {chosen} (target_class={position}).")
+    if winners := tally(setup.trials.get("worst_attack", pd.Series()).dropna()):
+        told["Won by"] = [f"{winners}."]
+    told["Attacker"] = list(attacker(setup))
     yield from ((topic, " ".join(sentences)) for topic, sentences in told.items() if any(sentences))
 
     if setup.has("detect_auroc"):
         auroc, recall = map(setup.mean, _DETECTOR)
-        ease = "easy" if auroc >= 0.9 else "fairly easy" if auroc >= 0.7 else "hard"
+        ease = next(words for least, words in _EASE.items() if not recall < least)
         nodes, edges = (setup.mean(f"injected_{part}") for part in ("nodes", "edges"))
         subject = f"{counted(nodes, 'fake node')} with {counted(edges, 'edge')}" if nodes else "test triggers"
-        figures = f"its AUROC was {auroc:.1%}, where chance is 50%, and it flagged {recall:.1%} of them"
-        verdict = f"The default detector found the {subject} {ease} to spot"
-        yield "Visibility", f"{verdict}: {figures} at 1% false alarms."
+        flagged = f"at 1% false alarms the default detector flagged {recall:.1%} of them"
+        yield (
+            "Visibility",
+            f"The {subject} {ease}: {flagged}. Its AUROC was {auroc:.1%}, where chance is 50%.",
+        )
 
 
 def _charts(task: Task, setup: Setup, measures: Sequence[Measure]) -> dict[str, list[Bar]]:
@@ -152,16 +173,18 @@ def _charts(task: Task, setup: Setup, measures: Sequence[Measure]) -> dict[str, 
 
 
 def _defense(study: Study, setup: Setup, readings: Sequence[Measure]) -> Iterator[Fact]:
-    moved = " and ".join(
-        f"{measure.title.lower()} by {change.in_words()}{remark}"
-        for measure in readings
-        for change, remark in study.defense_effects(setup, measure.attacked)
-    )
-    unpaired = "Add none to --defense, with the same seeds, to see what the defence changes under attack."
-    if moved:
-        yield "Defence", f"Against the same seeds without it, the defence moved {moved}."
-    elif readings:
-        yield "Defence", unpaired
+    if readings:
+        arena, victim = places(study)[setup]
+        moved = " and ".join(
+            f"{measure.title.lower()} by {change.in_words()}{remark}"
+            for measure in readings
+            for change, remark in arena.defense_effects(study, victim, measure)
+        )
+        ran = sum(each.has(readings[0].attacked) for each in victim.attacks)
+        worst = f"the worst of the {ran} attacks" if ran > 1 else "the only attack"
+        told = f"Under {worst} run on it, and against the worst case without it, the defence moved {moved}."
+        unpaired = "Add none to --defense, with the same seeds, to see what the defence changes under attack."
+        yield "Defence", f"{told if moved else unpaired} {victim.caveat}".strip()
     if setup.has("defense_cost"):
         yield "Its price", f"With no attack, the defence moved the score by {setup.defense_price.in_words()}."
 

@@ -7,6 +7,7 @@ from jgraphatk.report.escaping import latex, markdown
 from jgraphatk.report.tables import TextTable
 
 _ROWS_PER_FLOAT = 40  # A float cannot break across pages.
+_CHARACTERS_PER_LINE = 140  # A wider table would have to shrink too much to be read.
 
 _DOCUMENT = r"""\documentclass{article}
 \usepackage[margin=2cm]{geometry}
@@ -29,36 +30,17 @@ def markdown_table(table: TextTable) -> str:
 
 def latex_table(table: TextTable) -> str:
     """One or more `table` floats, which need booktabs and graphicx and shrink to the line's width."""
-    ends = itertools.accumulate(width for _, width in table.spans)
-    rules = [
-        rf"\cmidrule(lr){{{end - width + 1}-{end}}}"
-        for (group, width), end in zip(table.spans, ends, strict=True)
-        if group
-    ]
-    head = [
-        _row(rf"\multicolumn{{{width}}}{{c}}{{{latex(group)}}}" for group, width in table.spans),
-        " ".join(rules),
-        _row(latex(title) for _, title in table.header),
-    ]
     lines = ["% Needs \\usepackage{booktabs,graphicx}."]
-    for start in range(0, len(table.rows), _ROWS_PER_FLOAT):
-        title = f"{table.title}, continued" if start else table.title
+    parts = itertools.product(table.blocks(_CHARACTERS_PER_LINE), range(0, len(table.rows), _ROWS_PER_FLOAT))
+    for index, (block, start) in enumerate(parts):
         lines += [
             r"\begin{table}[htbp]",
             r"\centering\small",
-            rf"\caption{{{latex(title)}. {latex(table.caption)}}}",
-            r"\smallskip" + ("" if start else rf"\label{{tab:{table.name}}}"),
+            rf"\caption{{{latex(table.title)}{', continued' * bool(index)}. {latex(table.caption)}}}",
+            r"\smallskip" + ("" if index else rf"\label{{tab:{table.name}}}"),
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{'l' * table.labels}{'r' * (len(table.header) - table.labels)}}}",
-            r"\toprule",
-            *head,
-            r"\midrule",
-            *(
-                "\\midrule\n" * (index > start and index in table.rules) + _row(map(latex, row))
-                for index, row in enumerate(table.rows[start : start + _ROWS_PER_FLOAT], start)
-            ),
-            r"\bottomrule",
-            r"\end{tabular}}",
+            *_tabular(block, start),
+            "}",
             r"\end{table}",
         ]
     return "\n".join(lines) + "\n"
@@ -67,6 +49,29 @@ def latex_table(table: TextTable) -> str:
 def latex_document(tables: Iterable[TextTable]) -> str:
     """A whole document of the tables, for pdfLaTeX."""
     return _DOCUMENT % "".join(map(latex_table, tables))
+
+
+def _tabular(table: TextTable, start: int) -> list[str]:
+    ends = itertools.accumulate(width for _, width in table.spans)
+    rules = [
+        rf"\cmidrule(lr){{{end - width + 1}-{end}}}"
+        for (group, width), end in zip(table.spans, ends, strict=True)
+        if group
+    ]
+    return [
+        rf"\begin{{tabular}}{{{'l' * table.labels}{'r' * (len(table.header) - table.labels)}}}",
+        r"\toprule",
+        _row(rf"\multicolumn{{{width}}}{{c}}{{{latex(group)}}}" for group, width in table.spans),
+        " ".join(rules),
+        _row(latex(title) for _, title in table.header),
+        r"\midrule",
+        *(
+            "\\midrule\n" * (index > start and index in table.rules) + _row(map(latex, row))
+            for index, row in enumerate(table.rows[start : start + _ROWS_PER_FLOAT], start)
+        ),
+        r"\bottomrule",
+        r"\end{tabular}%",
+    ]
 
 
 def _row(cells: Iterable[str]) -> str:

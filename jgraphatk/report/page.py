@@ -7,17 +7,23 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from jgraphatk.report.findings import Finding, counted, finding
+from jgraphatk.report.audit_findings import audit_finding
+from jgraphatk.report.audit_tables import audit_tables
+from jgraphatk.report.audits import audits
+from jgraphatk.report.findings import Finding, finding
 from jgraphatk.report.formats import latex_document, latex_table, markdown_table
-from jgraphatk.report.study import LABEL_ACCESS, Setup, Study, as_text, describe, make_study
+from jgraphatk.report.study import LABEL_ACCESS, Setup, Study, as_text, counted, describe, make_study
 from jgraphatk.report.tables import tables
+from jgraphatk.report.victim_tables import defense_table, pair_tables, worst_case_table
 from jgraphatk.sweeps import read_results
-from jgraphatk.sweeps.files import write_output
+from jgraphatk.sweeps.files import write_csv, write_output
 from jgraphatk.sweeps.summary import own_columns
 from jgraphatk.text import printable
 
 PAGE = "report.html"
 FILES = "report"
+
+_CHARACTERS_PER_LINE = 150  # Of a table on the page.
 
 
 def write_report(folder: str | Path) -> Path:
@@ -51,7 +57,7 @@ def write_report(folder: str | Path) -> Path:
     results = read_results(folder)
     sections = [_section(rows.dropna(axis=1, how="all"), folder) for _, rows in results.groupby("task")]
 
-    every = [table for section in sections for table in section["tables"]]
+    every = [table for section in sections for table in section["main"] + section["more"]]
     texts = {"tables.md": "\n".join(map(markdown_table, every)), "tables.tex": latex_document(every)}
     for table in every:
         texts |= {f"{table.name}.md": markdown_table(table), f"{table.name}.tex": latex_table(table)}
@@ -59,6 +65,9 @@ def write_report(folder: str | Path) -> Path:
     files |= {f"{plot.name}.pdf": plot.pdf for section in sections for plot in section["plots"]}
     for name, content in files.items():
         write_output(folder / FILES / name, content)
+    for table in every:
+        if table.data is not None:
+            write_csv(folder / FILES / f"{table.name}.csv", table.data)
     write_output(folder / PAGE, _render(results, sections).encode())
     return folder / PAGE
 
@@ -69,14 +78,21 @@ def _section(results: pd.DataFrame, folder: Path) -> dict[str, Any]:
 
     study = make_study(results)
     findings = {setup: finding(study, setup) for setup in study.setups}
-    drawn, notes = plots(study, folder)
+    shown = [audit for audit in audits(study) if audit.is_shown]
+    drawn, notes = plots(study, folder, shown)
+    deliberate = [(audit, curve) for audit in shown if audit.is_deliberate for curve in audit.curves]
+    ladders, worst, own = audit_tables(study, shown, folder), [worst_case_table(study)], tables(study)
+    main, more = (ladders, worst + own) if deliberate else (worst + own[:1], ladders + own[1:])
+    more += [defense_table(study), *pair_tables(study)]
     return {
         "name": study.name,
         "task": study.task,
+        "audits": [audit_finding(study, *each) for each in deliberate],
         "lead": findings[study.plainest_first()[0]],
         "findings": list(findings.values()),
         "tally": _tally(study, findings),
-        "tables": tables(study),
+        "main": [table for table in main if table.rows],
+        "more": [table for table in more if table.rows],
         "plots": drawn,
         "notes": notes,
         "failures": _failures(study),
@@ -130,4 +146,5 @@ def _render(results: pd.DataFrame, sections: list[dict[str, Any]]) -> str:
         finished=len(results) - failed,
         failed=failed,
         files=FILES,
+        line=_CHARACTERS_PER_LINE,
     )

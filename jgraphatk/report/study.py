@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -56,6 +55,11 @@ class Setup:
     @property
     def is_defended(self) -> bool:
         return bool(self.settings["defense"] != NONE)
+
+    @property
+    def is_adapted(self) -> bool:
+        """Whether its attack was optimised against the whole pipeline; no for rows that do not say."""
+        return self.mean("adapted") > 0
 
     @property
     def defense_price(self) -> Paired:
@@ -139,19 +143,10 @@ class Study:
                 groups.setdefault(tuple(setup.pick(names).items()), []).append(setup)
         return list(groups.values())
 
-    def defense_effects(self, setup: Setup, metric: str) -> Iterator[tuple[Paired, str]]:
-        """A figure with the defence minus the same without it, and what limits that comparison.
-
-        A user's own defence is part of `code_hash`, so its twin's hash may differ. If the twin has code of
-        the user's too, an edit cannot be ruled out: each such twin is compared, and named.
-        """
-        code, twins = setup.settings["code_hash"], self._undefended.get(self._without_defense(setup), [])
-        same = [twin for twin in twins if twin.settings["code_hash"] == code]
-        for twin in same or twins * is_import_path(setup.settings["defense"]):
-            change, other = paired(setup.values(metric), twin.values(metric)), twin.settings["code_hash"]
-            fewer = f" (n = {change.seeds})" * (change.seeds < len(setup.trials))
-            if change.seeds:
-                yield change, fewer + f" against code_hash={other}" * (other not in ("", code))
+    def in_groups(self, *groups: str) -> list[str]:
+        """The settings of those groups, with the swept ones of users' own methods among them."""
+        names = [name for name, known in self.task.config.settings().items() if known.group in groups]
+        return names + own_columns(self.swept, f"(?:{'|'.join(names)})")
 
     def plainest_first(self) -> list[Setup]:
         """The setups, with the finished and attacked ones nearest to the defaults first."""
@@ -160,19 +155,6 @@ class Study:
             return setup.trials.empty, not setup.is_attacked, len(self.task.config.changed(setup.settings))
 
         return sorted(self.setups, key=distance)
-
-    @functools.cached_property
-    def _undefended(self) -> dict[frozenset[Any], list[Setup]]:
-        twins: dict[frozenset[Any], list[Setup]] = {}
-        for setup in self.setups:
-            if not setup.is_defended:
-                twins.setdefault(self._without_defense(setup), []).append(setup)
-        return twins
-
-    def _without_defense(self, setup: Setup) -> frozenset[Any]:
-        own = [name for name, known in self.task.config.settings().items() if known.group == "defense"]
-        own += own_columns(setup.settings, "defense")
-        return frozenset(item for item in setup.settings.items() if item[0] not in (*own, "code_hash"))
 
 
 def make_study(results: pd.DataFrame) -> Study:
@@ -217,6 +199,11 @@ def describe(settings: Mapping[str, Any]) -> str:
 def as_text(value: Any) -> str:
     """A setting's value on one line of bounded length; a dash where it does not apply."""
     return "–" if value is None else shorten(printable(value), _LONGEST_VALUE)
+
+
+def counted(count: float, noun: str) -> str:
+    """For example "1 seed" or "1,200 edges"."""
+    return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
 
 
 def _options(config: type[TrialConfig], method: str) -> list[str]:

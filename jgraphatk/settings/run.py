@@ -3,6 +3,7 @@
 import dataclasses
 
 from jgraphatk.errors import InputError
+from jgraphatk.settings import TASKS
 from jgraphatk.settings.config import Config, setting
 
 
@@ -47,6 +48,19 @@ class RunConfig(InputConfig, OutputConfig):
     @property
     def seed_range(self) -> range:
         return range(self.first_seed, self.first_seed + self.seeds)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class AuditConfig(RunConfig):
+    """The arguments of `audit` that are no settings of its task."""
+
+    task: str = setting(
+        "inject",
+        "the kind of attack, whose flags apply",
+        "attack",
+        choices=[name for name, task in TASKS.items() if task.ladder],
+    )
+    seeds: int = setting(3, "how many seeds to run", "run", low=1, high=100_000)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

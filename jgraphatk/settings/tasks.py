@@ -1,10 +1,13 @@
 """What a task declares: its command, printed tables, report and figures all derive from that."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from jgraphatk.settings.methods import Method
 from jgraphatk.settings.trial import TrialConfig
+
+WORST = "worst"  # The name of every task's portfolio of attacks.
+FLOOR = "mlp"  # The model that no change to the edges can move, in the tasks that have it.
 
 
 class Column(NamedTuple):
@@ -154,6 +157,11 @@ class Task(NamedTuple):
     poison: str = ""
     glossary: Mapping[str, str] = {}
     ladder: Ladder | None = None
+
+    @property
+    def audit_defaults(self) -> dict[str, Any]:
+        """The settings whose defaults an audit changes."""
+        return {"attack": WORST} | ({self.ladder.setting: self.ladder.rungs} if self.ladder else {})
 
 
 MAJORITY_CLASS = Chance("Test accuracy", "accuracy_clean", "accuracy_majority", "the majority class")

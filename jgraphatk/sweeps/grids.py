@@ -49,15 +49,15 @@ def grid(config_type: type[ConfigType], **axes: Any) -> list[ConfigType]:
         )
 
     combinations = itertools.product(*choices.values())
-    points = [_effective(config_type, dict(zip(choices, values, strict=True))) for values in combinations]
+    points = [effective(config_type, dict(zip(choices, values, strict=True))) for values in combinations]
     if unused := [name for name in choices if not any(name in point for point in points)]:
         raise config_type.no_effect(unused[0], points)
     configs = (config_type(**point) for point in points)
     return list({frozenset(config.resolved().items()): config for config in configs}.values())
 
 
-def _effective(config_type: type[Config], point: Mapping[str, Any]) -> Mapping[str, Any]:
+def effective(config_type: type[Config], point: Mapping[str, Any]) -> Mapping[str, Any]:
     """The point without the settings that have no effect. Dropping one can leave another without any."""
     applicable = config_type.applicable(point)
     kept = {name: value for name, value in point.items() if name in applicable}
-    return point if len(kept) == len(point) else _effective(config_type, kept)
+    return point if len(kept) == len(point) else effective(config_type, kept)

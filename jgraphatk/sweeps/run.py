@@ -1,19 +1,24 @@
 """A sweep: do the trials that a result folder lacks, and keep each as it finishes."""
 
 import contextlib
+import dataclasses
 import itertools
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from jgraphatk.errors import InputError
 from jgraphatk.settings import TrialConfig
 from jgraphatk.settings.run import RunConfig
+from jgraphatk.sweeps.fingerprints import digest
 from jgraphatk.sweeps.jobs import Job, Outcome, Outcomes, data_config, plan
 from jgraphatk.sweeps.store import Store, as_table
+
+if TYPE_CHECKING:
+    from jgraphatk.graph import Graph
 
 TABLE_SECONDS = 10.0  # How stale results.csv may grow during a sweep. The trials' own files never are.
 
@@ -78,10 +83,16 @@ def complete(
     run: RunConfig,
     progress: Progress,
     threaded: bool = False,
+    graph: "Graph | None" = None,
+    vital: Set[str] = frozenset(),
 ) -> pd.DataFrame:
-    """Runs the `missing` ones of `jobs` into the store, and returns the rows of all. See `execute`."""
+    """Runs the `missing` ones of `jobs` into the store, and returns the rows of all. See `execute`.
+
+    Args:
+      vital: the ids of some trials. If all of them fail, the rest are not run and have no rows.
+    """
     failed = {}
-    with contextlib.closing(execute(missing, run, progress, threaded)) as outcomes:
+    with contextlib.closing(execute(missing, run, progress, threaded, graph)) as outcomes:
         if missing:
             store.create()
         progress.start(len(missing), len(jobs))
@@ -94,15 +105,43 @@ def complete(
                 store.write_table()
                 table_written = time.monotonic()
             progress.finish(outcome)
+            if vital and vital <= failed.keys():
+                break
     store.write_table()
-    return as_table(failed.get(job.trial_id) or store.row(job.trial_id) for job in jobs)
+    return as_table(filter(None, (failed.get(job.trial_id) or store.row(job.trial_id) for job in jobs)))
 
 
-def execute(jobs: Sequence[Job], run: RunConfig, progress: Progress, threaded: bool = False) -> Outcomes:
+def raise_failures(results: pd.DataFrame, store: Store) -> None:
+    """Raises `InputError` with the commonest cause, if any of the trials has failed."""
+    causes = results["error"][results["error"] != ""].value_counts()
+    if len(causes):
+        others = f"; {len(causes) - 1} other causes" if len(causes) > 1 else ""
+        raise InputError(
+            f"{causes.index[0]} ({causes.sum()} of {len(results)} trials failed{others}: "
+            f"see {store.folder / 'failures'})"
+        )
+
+
+def on_graph(jobs: Sequence[Job], graph: "Graph | None") -> list[Job]:
+    """The jobs, keyed by the content of a graph in memory if there is one."""
+    if graph is None:
+        return list(jobs)
+    content = digest([graph.digest, digest(graph.node_names().tobytes()), graph.class_names])
+    return [dataclasses.replace(job, files_hash=content) for job in jobs]
+
+
+def execute(
+    jobs: Sequence[Job],
+    run: RunConfig,
+    progress: Progress,
+    threaded: bool = False,
+    graph: "Graph | None" = None,
+) -> Outcomes:
     """Reads the graphs at once, so that a bad file costs no training, and runs the jobs on demand.
 
     Args:
       threaded: seeds may run side by side. Threads lose a caller's JAX contexts, so only the command asks.
+      graph: takes the place of the one that the configs name.
     """
     if not jobs:
         return (Outcome(job) for job in jobs)
@@ -114,9 +153,9 @@ def execute(jobs: Sequence[Job], run: RunConfig, progress: Progress, threaded: b
 
     graphs = {}
     for config in dict.fromkeys(data_config(job.config) for job in jobs):
-        graphs[config] = graph = data.load(data_dir=run.data_dir, **vars(config))
-        if graph.notes:
-            progress.note(f"{config.dataset}: {'; '.join(graph.notes)}")
+        graphs[config] = graph or data.load(data_dir=run.data_dir, **vars(config))
+        if notes := graphs[config].notes:
+            progress.note(f"{config.dataset}: {'; '.join(notes)}")
     runs = itertools.groupby(jobs, lambda job: (data_config(job.config), job.seed))
     batches = [(graphs[config], list(members)) for (config, _), members in runs]
 
@@ -129,4 +168,4 @@ def execute(jobs: Sequence[Job], run: RunConfig, progress: Progress, threaded: b
         return dispatch(batches, process_pool(min(run.workers, len(jobs)), runner))
     if threaded and (threads := useful_threads(batches)) > 1:
         return dispatch(batches, thread_pool([Runner(code, progress.stage) for _ in range(threads)]))
-    return (Outcome(job, **runner.run(graph, job)) for graph, members in batches for job in members)
+    return (Outcome(job, **runner.run(seen, job)) for seen, members in batches for job in members)

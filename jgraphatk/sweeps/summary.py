@@ -119,7 +119,11 @@ def _was_edited(configs: pd.DataFrame, origin: str) -> bool:
 
 def _changed(configs: pd.DataFrame) -> list[str]:
     config_type = task_of(configs).config
-    names = {name for _, row in configs.iterrows() for name in config_type.changed(row.dropna().to_dict())}
+    rows = (row.dropna().to_dict() for _, row in configs.iterrows())
+    # What a method implies counts too, or a poisoning attack would stand unlabelled among those that evade.
+    names = {
+        name for row in rows for name in config_type.changed(row) | config_type.implied(row) if name in row
+    }
     ours = [name for name in config_type.settings() if name in names and name not in LEADING_COLUMNS]
     return ours + own_columns(configs.dropna(axis=1, how="all"))
 

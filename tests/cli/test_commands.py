@@ -11,7 +11,7 @@ import pytest
 
 from jgraphatk import data
 from jgraphatk.cli.tables import format_results
-from jgraphatk.evaluation import inject
+from jgraphatk.evaluation import classification
 from jgraphatk.settings import TASKS, BackdoorConfig, InjectConfig
 from jgraphatk.sweeps import dispatch
 from jgraphatk.sweeps.jobs import Job
@@ -83,7 +83,7 @@ def test_inject_states_its_label_access_and_a_failed_trial_sets_the_status(run):
 )
 def test_a_mistake_that_fails_every_seed_costs_one_training_per_thread(run, monkeypatch, flags, cause):
     monkeypatch.setattr(dispatch, "CORES", 2)
-    monkeypatch.setattr(inject, "fit_nodes", fit := mock.Mock(wraps=inject.fit_nodes))
+    monkeypatch.setattr(classification, "fit_nodes", fit := mock.Mock(wraps=classification.fit_nodes))
     status, _, errors = run(f"inject {TINY} --attack=random --node_ratio=0.05 {flags}")
     assert (status, errors.count(cause)) == (1, 1)
     assert 1 <= fit.call_count <= 2

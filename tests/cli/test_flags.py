@@ -75,6 +75,11 @@ def test_the_command_line_overrides_a_flag_file(tmp_path):
         ("inject --attack=textwrap:fill --width=wide", "--attack.width takes a number, not 'wide'"),
         ("inject --model=GCN", "did you mean gcn?"),
         ("inject --model=./nets.py:Net", "write my_file:Name"),
+        ("audit --task=injet", "--task=injet is unknown (did you mean inject?)"),
+        ("audit --poison_rate=0.1", "Unknown command line flag 'poison_rate'"),
+        ("audit --fake_nodes=5", "an audit climbs --node_ratio"),
+        ("audit --attack=none", "an audit climbs --node_ratio"),
+        ("audit --dataset=absent.npz", "absent.npz"),
         ("info --seeds=2", "Unknown command line flag 'seeds'"),
         ("report --out=absent", "holds no trials"),
     ],
@@ -100,7 +105,9 @@ def test_short_help_shows_every_method_and_the_default_attacks_own_defaults(task
     config = TASKS[task].config()
     for described in config.settings().values():
         assert all(f"      {name} " in output for name in described.methods or ())
-    assert all(f"--{name}={value}" in output for name, value in config.options("attack").items())
+    assert all(
+        f"--{name}={value}" in output for name, value in config.options("attack").items() if value is not None
+    )
     assert len(output) < len(run(f"{task} --helpfull")[1])
 
 

@@ -26,6 +26,7 @@ ATTACKED = {
     },
     "inject": {"accuracy_attacked": 0.7, "accuracy_random": 0.79, "homophily_shift": 0.002},
 }
+CLEAN["flip"], ATTACKED["flip"] = CLEAN["inject"], ATTACKED["inject"]
 
 
 def add_trials(folder, config, seeds=(0, 1, 2), error="", observations=None, origin=None, **figures):

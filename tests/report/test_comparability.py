@@ -6,6 +6,7 @@ from jgraphatk.cli.tables import format_results
 from jgraphatk.report import write_report
 from jgraphatk.report.findings import finding
 from jgraphatk.report.study import make_study
+from jgraphatk.report.victims import arenas
 from jgraphatk.settings import BackdoorConfig, InjectConfig
 from jgraphatk.sweeps import read_results
 
@@ -106,11 +107,10 @@ def test_an_own_or_chained_defence_gets_its_paired_difference(add, tmp_path, def
 def test_an_own_defence_of_an_own_model_names_the_code_that_it_is_compared_with(add, tmp_path):
     def cell():
         study = make_study(read_results(tmp_path))
-        (defended,) = (setup for setup in study.setups if setup.is_defended)
-        return [
-            (round(100 * gap.mean), remark)
-            for gap, remark in study.defense_effects(defended, "accuracy_attacked")
-        ]
+        (arena,) = arenas(study)
+        (defended,) = (victim for victim in arena.victims if victim.sample.is_defended)
+        effects = arena.defense_effects(study, defended, arena.measure)
+        return [(round(100 * gap.mean), remark) for gap, remark in effects]
 
     add(
         tmp_path,

@@ -78,7 +78,7 @@ def test_without_a_poison_nothing_is_called_backdoored(add, tmp_path):
     add(tmp_path, BackdoorConfig(poison_rate=0), poisoned_pairs=0, injected_nodes=0)
     (found,) = findings(tmp_path)
     assert "backdoored" not in str(found).lower()
-    assert "the test triggers" in dict(found.facts)["Visibility"]
+    assert "The test triggers" in dict(found.facts)["Visibility"]
 
 
 def test_one_seed_claims_nothing(add, tmp_path):

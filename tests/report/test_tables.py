@@ -4,6 +4,7 @@ from jgraphatk.report.escaping import latex, markdown
 from jgraphatk.report.formats import latex_table, markdown_table
 from jgraphatk.report.study import make_study
 from jgraphatk.report.tables import tables
+from jgraphatk.report.victim_tables import defense_table
 from jgraphatk.settings import BackdoorConfig, InjectConfig
 from jgraphatk.sweeps import read_results
 from jgraphatk.text import shorten
@@ -48,7 +49,7 @@ def test_the_same_settings_on_changed_data_are_two_rows(add, tmp_path):
 def test_a_defence_with_fewer_paired_seeds_says_how_many(add, tmp_path):
     add(tmp_path, InjectConfig(), seeds=[0])
     add(tmp_path, InjectConfig(defense="jaccard"), accuracy_attacked=0.75)
-    assert by_name(tmp_path)["inject-defenses"].rows[0][3] == "+5.0 (n = 1)"
+    assert defense_table(make_study(read_results(tmp_path))).rows[0][2] == "+5.0 (n = 1)"
 
 
 def test_without_an_attack_only_clean_columns_remain(add, tmp_path):

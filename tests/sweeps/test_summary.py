@@ -31,7 +31,7 @@ def test_mean_and_sample_std_leave_failures_out():
 def test_methods_own_defaults_are_not_labels():
     attacks = list(InjectConfig.settings()["attack"].methods)
     results = results_of(grid(InjectConfig, attack=attacks, patience=3, node_ratio=0.5))
-    assert extra_labels(results) == []
+    assert extra_labels(results) == ["access"]  # `worst` is white box, and the others are not.
     assert shared_settings(results) == {"patience": 3, "node_ratio": 0.5}
 
 

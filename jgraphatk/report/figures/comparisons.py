@@ -3,7 +3,7 @@
 import collections
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from jgraphatk.report.figures.drawing import (
     BASELINE,
     CONTROL,
     INK,
+    MARKERS,
     SERIES,
     Plot,
     label,
@@ -25,7 +26,6 @@ from jgraphatk.report.study import Setup, Study, as_text
 from jgraphatk.settings.tasks import Measure
 from jgraphatk.sweeps import format_mean_std
 
-_MARKERS = "osD^vP"
 _WIDTH = 3.2
 
 
@@ -35,18 +35,25 @@ class _Panel(NamedTuple):
     title: str
 
 
-def comparisons(study: Study) -> Iterator[Plot]:
+def comparisons(study: Study, audited: Set[Setup]) -> Iterator[Plot]:
     """A figure per swept setting with a line per attack, and a grid of attacks against defences.
 
-    Graphs get panels of their own. Attacks get an axis only where no other figure sets them side by side.
+    Where there is one attack, the lines are the pipelines. Graphs get panels of their own. Attacks get an
+    axis only where no other figure sets them side by side. The figure of the audits says all about one attack
+    whose setups are all `audited`.
     """
     attack, defense = study.variant("attack"), study.variant("defense")
     settings, measures = study.task.config.settings(), study.task.measures
+    ran = [setup for setup in study.setups if setup.is_attacked and len(setup.trials)]
+    if (is_one_attack := len(_names(ran, attack)) == 1) and audited >= set(ran):
+        return
+    pipeline = [name for name in ("model", *defense) if name in study.swept] * is_one_attack
     drawn: set[Setup] = set()
     for name in study.swept:
         known = settings.get(name.split(".")[0])  # A user's own setting is named after its method's field.
         if known and known.group != "data" and name not in ("attack", "defense"):
-            series = [other for other in attack if other != name]
+            lines = attack if known.group == "model" else pipeline or attack
+            series = [other for other in lines if other != name]
             panels = _panels(study, measures, [name], series)
             drawn |= {setup for panel in panels for setup in panel.setups}
             yield from _curves(study, [name], series, panels)
@@ -77,7 +84,7 @@ def _panels(study: Study, measures: Sequence[Measure], axis: list[str], series: 
 
 def _name(setup: Setup, settings: Sequence[str]) -> str:
     """For example "imgia, homophily_weight=2.0": the first setting's name stands on the axis."""
-    parts = [as_text(setup.settings[name]) for name in settings[:1]] + [setup.describe(settings[1:])]
+    parts = [as_text(setup.settings.get(name)) for name in settings[:1]] + [setup.describe(settings[1:])]
     return ", ".join(filter(None, parts))
 
 
@@ -90,7 +97,8 @@ def _curves(study: Study, axis: list[str], series: list[str], panels: list[_Pane
         lines = _names([setup for panel in panels for setup in panel.setups], series)
         caption = "Points are means, and bars reach one standard deviation over the seeds."
         draw = functools.partial(_curve, study, axis, series, lines)
-        yield plot(f"{study.name}-by-{axis[0]}", f"By {axis[0]}", caption, panels, draw, (_WIDTH, 2.8))
+        name, title = f"{study.name}-by-{axis[0]}", f"By {axis[0]}"
+        yield plot(name, title, caption, panels, draw, (_WIDTH, 2.8), shared=True)
 
 
 def _curve(
@@ -109,7 +117,7 @@ def _curve(
             "color": own if len(lines) > 1 else (ATTACKED, CONTROL, BASELINE)[role],
             "linestyle": ("-", "--", ":")[role] if numeric else "none",
             "linewidth": 0.9 if role else 1.4,
-            "marker": (_MARKERS[(line or 0) % len(_MARKERS)], "o", "x")[role],
+            "marker": (MARKERS[(line or 0) % len(MARKERS)], "o", "x")[role],
             "markerfacecolor": "white" if role else None,
         }
 
@@ -137,7 +145,7 @@ def _number_axis(axes: Axes, names: list[str], setups: Sequence[Setup]) -> dict[
     places = {setup: setup.settings[names[0]] for setup in setups}
     values = sorted(set(places.values()))
     least = min(abs(value) for value in values if value)
-    if values[0] >= 0 and values[-1] >= 15 * least:
+    if values[0] >= 0 and values[-1] >= 8 * least:
         axes.set_xscale("symlog", linthresh=least, linscale=0.5)
         axes.xaxis.set_minor_locator(NullLocator())
     ticks = values[:: -(-len(values) // 7)]

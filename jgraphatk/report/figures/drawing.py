@@ -18,6 +18,7 @@ Panel = TypeVar("Panel")
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 ATTACKED, CONTROL, BASELINE, INK = "#d55e00", "#0072b2", "#8a9099", "#1c2128"
 SERIES = (ATTACKED, CONTROL, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+MARKERS = "osD^vP"
 
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A $ in a user's name is a dollar sign.
@@ -73,8 +74,12 @@ def plot(
     panels: Sequence[Panel],
     draw: Callable[[Axes, Panel], None],
     size: tuple[float, float],
+    shared: bool = False,
 ) -> Plot:
-    """Calls `draw` on axes of `size` inches for each panel, and gives them all one legend."""
+    """Calls `draw` on axes of `size` inches for each panel, and gives them all one legend.
+
+    With `shared`, the panels of one quantity get one scale.
+    """
     if len(panels) > _MAX_PANELS:
         caption += f" Only the first {_MAX_PANELS} of {len(panels):,} panels are drawn."
     panels = panels[:_MAX_PANELS]
@@ -92,6 +97,8 @@ def plot(
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
 
+    if shared:
+        _share_scales(figure.axes)
     lines = 0
     if entries:
         room, lengths = _CHARACTERS_PER_INCH * 1.1 * width, [len(entry) + 5 for entry in entries]
@@ -115,6 +122,14 @@ def widened(low: float, high: float) -> tuple[float, float]:
     margin = max(0.0, _LEAST_RANGE - (high - low)) / 2
     top = min(high + margin, 100 + (high - low + 2 * margin) / 25)
     return min(low - margin, top - _LEAST_RANGE), top
+
+
+def _share_scales(panels: Sequence[Axes]) -> None:
+    for quantity in {axes.get_ylabel() for axes in panels}:
+        alike = [axes for axes in panels if axes.get_ylabel() == quantity]
+        lows, highs = zip(*(axes.get_ylim() for axes in alike), strict=True)
+        for axes in alike:
+            axes.set_ylim(min(lows), max(highs))
 
 
 def _export(figure: Figure, kind: str, **metadata: None) -> bytes:
