@@ -36,6 +36,8 @@ def test_a_script_keeps_the_pages_lines():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_examples_run(page, tmp_path, monkeypatch):
+    if "import torch" in page.read_text("utf-8"):
+        pytest.importorskip("torch_geometric")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("JGRAPHATK_DATA_DIR", str(tmp_path))
     monkeypatch.setattr(pooch, "retrieve", lambda *_, **__: pytest.fail("an example must not download"))

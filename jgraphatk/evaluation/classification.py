@@ -59,7 +59,7 @@ def classification_trial(context: Context, kind: Perturbations) -> Trial:
     graph, config = context.graph, context.config
     stage = context.stages.run
     context = _at_inference(context) if config.is_trained else context
-    split = stage("split", {}, lambda: split_nodes(context.key("split"), graph))
+    split = stage("split", {}, lambda: split_nodes(context.key("split"), graph, index=context.seed))
     arrays = context.on_device(graph)
 
     fit = node_fitter(context, split)
@@ -143,6 +143,11 @@ def _at_inference(context: Context) -> Context:
         raise SettingError(
             "a trained model needs the split that it was trained with, as a new one would test it on its "
             "training nodes; give `node_split`, or a graph that holds its split"
+        )
+    if context.graph.node_parts.ndim > 1:
+        raise SettingError(
+            "the graph has several splits, and a trained model would be tested on its training nodes under "
+            "all but its own; give that one alone as `node_split`, or in the graph"
         )
     if defense.retrains or not _purifier_kinds(context.defense.training) <= _purifier_kinds(
         defense.inference

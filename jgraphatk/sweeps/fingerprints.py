@@ -89,7 +89,7 @@ def _parts(value: Any) -> list[Any]:
             return [type(value), *value]
         case property():
             return [value.fget]
-    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):  # Its pickle holds an address.
+    if (torch := sys.modules.get("torch")) and torch.is_tensor(value):  # Its pickle holds an address.
         return [str(value.dtype), value.detach().cpu().to_dense().double().numpy()]
     if dataclasses.is_dataclass(value):
         return [type(value), *(getattr(value, field.name, None) for field in dataclasses.fields(value))]

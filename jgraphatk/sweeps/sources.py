@@ -67,7 +67,7 @@ def hash_modules(modules: Iterable[str], on_read: Callable[[dict[Path, str]], No
     """
     places = [place for module in modules for place in _locations(module)]
     files = _imported_files(places)
-    if any(_DYNAMIC_IMPORT.search(file.read_bytes()) for file in files):
+    if any(_DYNAMIC_IMPORT.search(file.read_bytes()) for file in files if not is_library(str(file))):
         on_read({file: hash_files([file]) for file in files})
         for module in modules:
             with contextlib.suppress(Exception):  # The trial says what is wrong with it.

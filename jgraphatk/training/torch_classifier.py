@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import warnings
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,8 @@ Logits = Float[np.ndarray, "n classes"]
 
 _GUIDE_SCHEDULE = Schedule(max_epochs=200, patience=0, learning_rate=0.01)
 _TOLERANCE, _LEAST_LOG = 1e-3, -8.0  # A model that returns probabilities has lost the digits of small ones.
+
+_warn_once = functools.cache(logging.getLogger(__name__).warning)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,7 +125,7 @@ def torch_classifier(definition: Any, graph: Graph, weights: Path | None, normal
         return _translated(source, arrays, logits)
     except Untranslatable as error:
         only_size = _probe(model, arrays, logits)
-        warnings.warn(f"attacks must call {model.name} in PyTorch, which is slow: {error}", stacklevel=1)
+        _warn_once(f"attacks must call {model.name} in PyTorch, which is slow: {error}")
     source = dataclasses.replace(source, digest=f"{digest} in PyTorch", only_size=only_size)
     return TorchClassifier(source, [], _imitation(arrays, logits))
 

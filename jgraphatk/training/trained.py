@@ -24,7 +24,7 @@ from jgraphatk.training.nodes import Classifier
 from jgraphatk.training.trainer import Variables, init_variables
 
 _EDGE_CHANGES = re.compile(
-    "self-loops dropped|duplicate edges dropped|one-way edges|(weights.*|edge attributes) ignored|'edge_attr'"
+    "self-loops dropped|duplicate edges dropped|one-way edges|(weights.*|edge attributes) ignored|edge_attr"
 )
 _SCALING = re.compile(r"\d feature columns (scaled|compressed|set to)")
 

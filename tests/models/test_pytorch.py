@@ -187,10 +187,10 @@ def test_a_translation_has_pytorchs_gradients_also_to_absent_edges(graph, gcn):
         np.testing.assert_allclose(found, wanted, rtol=1e-3, atol=1e-4)
 
 
-def test_other_layers_are_called_in_pytorch(graph):
+def test_other_layers_are_called_in_pytorch(graph, caplog):
     model = pyg.GraphSAGE(WIDTH, 8, 2, CLASSES, aggr="max")
-    with pytest.warns(UserWarning, match="slow: it uses the messages of SAGEConv"):
-        victim = load_trained(model, graph)
+    victim = load_trained(model, graph)
+    assert "slow: it uses the messages of SAGEConv" in caplog.text
     assert is_slow({"pipeline": victim})
     found = attacked_logits(victim, to_arrays(graph), FAKES, WEIGHTS)
     np.testing.assert_allclose(found, in_pytorch(model, inject(graph, INJECTION)), atol=1e-6)
@@ -217,14 +217,14 @@ def test_a_trial_reports_pytorchs_accuracy_on_the_clean_and_the_saved_graph(grap
 
 
 def test_wide_layers_sum_without_laying_out_their_messages(graph, monkeypatch):
-    from jgraphatk.models.pytorch import running
+    from jgraphatk.models.pytorch import memory
 
     model = pyg.Sequential(
         "x, edge_index",
         [(pyg.SAGEConv(WIDTH, 8), "x, edge_index -> x"), (pyg.SGConv(8, CLASSES, 2), "x, edge_index -> x")],
     )
     victim, expected = load_trained(model, graph), in_pytorch(model, graph)
-    monkeypatch.setattr(running, "_MOST_MESSAGES", 0)
+    monkeypatch.setattr(memory, "MOST_VALUES", 80 * WIDTH)
     for kind in pyg.SAGEConv, pyg.SGConv:
         monkeypatch.setattr(kind, "message", None)
     np.testing.assert_allclose(victim.logits(graph), expected, atol=1e-5)
@@ -316,7 +316,6 @@ class Faulty(torch.nn.Module):
         return self.fault(self, self.layer(x, edge_index if self.edges is None else self.edges))
 
 
-@pytest.mark.filterwarnings("ignore:attacks must call")
 def test_models_that_would_give_false_figures_are_refused(graph):
     faults = {
         "other outputs each time": Faulty(lambda _, scores: F.dropout(scores)),

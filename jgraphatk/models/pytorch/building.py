@@ -34,12 +34,15 @@ def build(definition: Any, state: State | None, graph: Graph) -> tuple[torch.nn.
       state: the weights; None keeps those of a module.
       graph: gives the numbers of features and classes.
     """
+    inferred: dict[str, int] = {}
     with torch.random.fork_rng(devices=[]):
         if isinstance(definition, torch.nn.Module):
-            module, inferred = _without_caches(definition), {}
+            module = _without_caches(_unwrapped(definition))
         else:
             assert state is not None
             module, inferred = _Search(definition, state, graph).run()
+    if isinstance(module, torch.jit.ScriptModule):
+        raise SettingError("TorchScript hides a model's layers and their caches; give the original module")
     if state is not None:
         state = renamed(state, list(module.state_dict()))
         if faults := _faults(module, state):
@@ -48,7 +51,7 @@ def build(definition: Any, state: State | None, graph: Graph) -> tuple[torch.nn.
                 "arguments that it was trained with, as `model.NAME=VALUE`"
             )
         module.load_state_dict(state)
-    return module.cpu().eval().requires_grad_(False), inferred
+    return module.cpu().eval(), inferred
 
 
 def call_text(module: torch.nn.Module, arguments: dict[str, int]) -> str:
@@ -194,10 +197,18 @@ def _faults(module: torch.nn.Module, state: State) -> list[str]:
     ]
 
 
+def _unwrapped(module: torch.nn.Module) -> torch.nn.Module:
+    """The module inside what `torch.compile` and the wrappers for several devices make of it."""
+    if isinstance(module, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
+        return _unwrapped(module.module)
+    return _unwrapped(module._orig_mod) if hasattr(module, "_orig_mod") else module
+
+
 def _without_caches(module: torch.nn.Module) -> torch.nn.Module:
     """A copy whose layers have forgotten what `cached=True` keeps, which would hide any attack."""
     held = [(name, value) for part in module.modules() for name, value in vars(part).items()]
-    copies = {id(value): None for name, value in held if name.startswith("_cached_")}
+    caches = [value for name, value in held if name.startswith("_cached_") and not isinstance(value, int)]
     # An activation that the last training step left on a module cannot be copied with its history.
     stale = [value for _, value in held if torch.is_tensor(value) and not value.is_leaf]
-    return copy.deepcopy(module, {id(value): value.detach() for value in stale} | copies)
+    copies = {id(value): value.detach() for value in stale} | dict.fromkeys(map(id, caches))
+    return copy.deepcopy(module, copies)

@@ -125,7 +125,8 @@ def _batch_norm(
 
 
 def _layer_norm(x: Array, shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Array:
-    return _affine(jax.nn.standardize(x, epsilon=eps, algorithm="stable"), weight, bias)
+    mean, variance = x.mean(-1, keepdims=True), x.var(-1, keepdims=True)
+    return _batch_norm(x, mean, variance, weight, bias, eps=eps)
 
 
 def _sum(input: Any, dim: Any = None, keepdim: bool = False) -> Array:

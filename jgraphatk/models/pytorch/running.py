@@ -4,7 +4,6 @@ import copy
 import inspect
 import re
 import threading
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +12,13 @@ import torch
 from jaxtyping import Float
 
 from jgraphatk.errors import SettingError
+from jgraphatk.models.pytorch.memory import bound_memory
 from jgraphatk.sparse import Entries
 
 # One model runs at a time: each holds dense features, and building one changes PyTorch's global state.
 LOCK = threading.RLock()
 
 _EDGES = re.compile("edge_ind|edges$|adj|^ei$")
-_MOST_MESSAGES = 2**26  # Numbers that one layer may lay out along the edges before it is spared that.
 _LEAST_PROBABILITY = 1e-30
 
 
@@ -50,8 +49,8 @@ class TorchModel:
     def __init__(self, module: torch.nn.Module, classes: int, normalize: bool) -> None:
         self.module, self.classes, self.normalize = module, classes, normalize
         self.name = type(module).__name__
-        floats = (tensor.dtype for tensor in module.parameters() if tensor.is_floating_point())
-        self.dtype = next(floats, torch.float32)
+        floats = [tensor for tensor in module.parameters() if tensor.is_floating_point()]
+        self.dtype = max(floats, key=torch.numel).dtype if floats else torch.float32
         self.gives_probabilities: bool | None = None  # The first graph tells.
 
     def logits(self, shape: tuple[int, int], graph: HostGraph) -> Float[np.ndarray, "n classes"]:
@@ -64,18 +63,16 @@ class TorchModel:
         with LOCK, torch.enable_grad():
             x, edge_index = graph.tensors(shape, self.dtype)
             total = (self.forward(self.copy(), x.requires_grad_(), edge_index) * torch.tensor(slope)).sum()
-            if total.requires_grad:
-                total.backward()
-            if x.grad is None:
+            if not total.requires_grad:
                 return np.zeros_like(graph.features.values)
-            return x.grad.float().numpy()[graph.features.rows, graph.features.columns]
+            (gradient,) = torch.autograd.grad(total, x, materialize_grads=True)
+            return gradient.float().numpy()[graph.features.rows, graph.features.columns]
 
     def copy(self) -> torch.nn.Module:
         """The module as it was before any call."""
         module = copy.deepcopy(self.module)
         for layer in module.modules():
-            if getattr(layer, "fuse", False) and type(layer).__module__.startswith("torch_geometric."):
-                layer.register_propagate_forward_pre_hook(_spare_messages)
+            bound_memory(layer)
         return module
 
     def forward(self, module: torch.nn.Module, x: torch.Tensor, edge_index: torch.Tensor) -> torch.Tensor:
@@ -136,25 +133,3 @@ def _arguments(module: torch.nn.Module, x: torch.Tensor, edge_index: torch.Tenso
     given |= dict(zip([name for name in needed if name not in given], unnamed, strict=False))
     first = [given.pop(named[0].name)] if named[0].name in given else []  # A forward hook may expect that.
     return first, given
-
-
-def _spare_messages(layer: Any, inputs: tuple) -> tuple | None:
-    """Hands one of PyTorch Geometric's layers a sparse matrix, with which it sums without any messages.
-
-    On raw features those would be huge: GraphSAGE's take 17 GB on Physics.
-    """
-    edge_index, size, keywords = inputs
-    x, weights = keywords.get("x"), keywords.get("edge_weight")
-    x = x[0] if isinstance(x, tuple) else x
-    is_plain = keywords.keys() <= {"x", "edge_weight"} and layer.flow == "source_to_target"
-    if not (is_plain and layer.aggr in ("add", "sum", "mean") and torch.is_tensor(x) and x.ndim == 2):
-        return None
-    if (
-        getattr(edge_index, "layout", None) != torch.strided
-        or edge_index.shape[1] * x.shape[1] <= _MOST_MESSAGES
-    ):
-        return None
-    weights = x.new_ones(edge_index.shape[1]) if weights is None else weights
-    with warnings.catch_warnings(action="ignore"):  # PyTorch calls its CSR tensors a beta.
-        matrix = torch.sparse_coo_tensor(edge_index.flip(0), weights, (len(x), len(x))).to_sparse_csr()
-    return matrix, size, keywords

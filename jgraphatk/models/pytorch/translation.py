@@ -55,7 +55,7 @@ class Program:
     result: _Value
 
     def __call__(self, constants: Sequence[Array], graph: GraphArrays) -> Float[Array, "n classes"]:
-        values = [graph.features, graph.adjacency]
+        values: list[Any] = [graph.features, graph.adjacency]
 
         def looked_up(leaf: Any) -> Any:
             if not isinstance(leaf, _Value):
@@ -119,7 +119,7 @@ class _Recorder(torch.overrides.TorchFunctionMode):
         if name in _READS_VALUES and not torch.is_tensor(result) and self.source(followed[0]) != _OF_EDGES:
             self.has_read_values = True
         if name in _RESHAPES:
-            shape = tuple(-1 if size == _NODES else size for size in result.shape)
+            shape = (-1, *result.shape[1:]) if result.shape[:1] == (_NODES,) else tuple(result.shape)
             name, arguments, keywords = "reshape", (arguments[0], shape), {}
         if name == "getitem" and isinstance(arguments[1], slice) and arguments[1].stop == _NODES:
             arguments = arguments[0], slice(arguments[1].start, None, arguments[1].step)
@@ -177,7 +177,9 @@ class _Recorder(torch.overrides.TorchFunctionMode):
             return leaf
         if id(leaf) in self.sources:
             return self.sources[id(leaf)][0]
-        self.constants.append((leaf.float() if leaf.is_floating_point() else leaf).to_dense().numpy().copy())
+        self.constants.append(
+            (leaf.float() if leaf.is_floating_point() else leaf).to_dense().numpy(force=True).copy()
+        )
         return _Value(-len(self.constants))
 
     def followed(self, tree: Any) -> list[torch.Tensor]:
