@@ -28,7 +28,9 @@ def assemble(config: DataConfig, built_in: Graph | None = None) -> Graph:
     """Reads `config.dataset`, or takes one of our graphs, and joins the config's other files to it."""
     draft = _read_graph(config) if built_in is None else _draft_of(built_in, config.dataset)
     if config.edge_split not in (None, RANDOM_SPLIT):
-        draft = draft.with_edge_parts(read_edge_split(checked_path(config.edge_split, "edge_split"), config))
+        if suffix_of(path := checked_path(config.edge_split, "edge_split")) in _NO_TABLES:
+            raise InputError(f"{path} is no table; give `edge_split` as rows of two ids and a part")
+        draft = draft.with_edge_parts(read_edge_split(path, config))
     return _with_node_files(draft, config).finish(config)
 
 
@@ -44,7 +46,7 @@ def _read_graph(config: DataConfig) -> Draft:
         raise InputError("`label_column` has no effect without a node table; give one with `labels`")
     if suffix in ARRAY_READERS:
         return array_graph(path, ARRAY_READERS[suffix](path), config, first_id=int(suffix == ".mtx"))
-    if config.dataset in (config.features, config.labels):
+    if config.dataset in (config.features, config.labels) and suffix != ".xlsx":
         raise InputError(f"{path} cannot be both the graph and a table of nodes; give each its own file")
     if suffix in _NETWORKS:
         from jgraphatk.data.formats.networks import read_network  # NetworkX is slow to import.
@@ -59,15 +61,14 @@ def _with_node_files(draft: Draft, config: DataConfig) -> Draft:
     for role in "labels", "features", "node_split":
         if (name := getattr(config, role)) and (role, name) != ("node_split", RANDOM_SPLIT):
             roles[checked_path(name, role)].append(role)
-    tables = {path: open_table(path) for path in roles if suffix_of(path) not in _NO_TABLES}
+    tables = {path: open_table(path, "nodes") for path in roles if suffix_of(path) not in _NO_TABLES}
     if config.id_column and not tables:
         raise InputError("`id_column` has no effect, as no node file is a table; leave it out")
     keyed = [path for path in tables if tables[path].matching(config.id_column or "")] or tables
     for path, played in roles.items():
         if path in tables:
-            nodes = table_nodes(
-                tables[path], played, config, draft, config.id_column if path in keyed else None
-            )
+            id_column = config.id_column if path in keyed else None
+            nodes = table_nodes(tables[path], played, config, draft, id_column)
         elif (suffix := suffix_of(path)) in _NETWORKS:
             raise InputError(f"{path} is read only as `dataset`; give `{played[0]}` as a table or as arrays")
         elif suffix == ".json":

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from jaxtyping import Bool, Int
-from scipy.sparse.csgraph import connected_components
 
 from jgraphatk.data.files import check_limit
 from jgraphatk.data.ids import alike, join_fault, locate, number_ids
@@ -19,7 +18,7 @@ from jgraphatk.errors import InputError
 from jgraphatk.graph import UNLABELLED, Graph, make_graph, with_edge_split, with_node_split, with_sides
 from jgraphatk.graph.graph import NO_PART, TEST, TRAIN, VAL
 from jgraphatk.graph.labels import Classes
-from jgraphatk.graph.pairs import Pairs, is_among, pair_matrix, tally_pairs
+from jgraphatk.graph.pairs import Pairs, is_among, tally_pairs
 from jgraphatk.graph.scaling import scale_columns
 from jgraphatk.settings import DataConfig
 from jgraphatk.settings.data import RANDOM_SPLIT, is_file
@@ -34,6 +33,7 @@ class NodeFile:
     Attributes:
       source: the file, for messages.
       ids: the rows' distinct node ids; None if row i is node i.
+      notes: the file's name is put before each as it is joined.
       feature_names: a name for each column of `features`, if they have any.
       scaling: what `scale_features=auto` means for these features, as a value of `make_graph`'s argument.
       label_name: the name of the column that gave `classes`.
@@ -45,7 +45,7 @@ class NodeFile:
     features: sp.csr_array | None = None
     classes: Classes | None = None
     parts: Int[np.ndarray, "rows *splits"] | None = None
-    notes: tuple[str, ...] = ()
+    notes: Sequence[str] = ()
     feature_names: Sequence[str] = ()
     scaling: str = "auto"
     label_name: str | None = None
@@ -109,28 +109,28 @@ class Draft:
             "a table with a column of ids"
         )
 
-    def largest_component(self) -> Int[np.ndarray, "k"]:
-        """The positions of its nodes."""
-        _, component = connected_components(pair_matrix(self.edges, (len(self.ids),) * 2), directed=False)
-        return np.flatnonzero(component == np.bincount(component).argmax())
+    def noting(self, notes: Iterable[str], source: str | Path = "") -> Draft:
+        """The draft with more notes. They end up in results, so a file is named without its folders."""
+        name = f"{Path(source).name}: " if source else ""
+        return self.replace(notes=(*self.notes, *(name + note for note in notes)))
 
     def with_nodes(self, file: NodeFile) -> Draft:
         """Joins a file on its ids."""
-        ids, name, notes = file.ids, Path(file.source).name, [*self.notes, *file.notes]
+        ids, notes = file.ids, list(file.notes)
         if not (sizes := list(file.sizes().values())):
-            return self.replace(notes=tuple(notes))
+            return self.noting(notes, file.source)
         if ids is None:
             ids = self.ids_of_rows(sizes[0], file.source)
-            notes.append(f"the first row of {name} is node {ids[0]}")
+            notes.append(f"its first row is node {ids[0]}")
         if fault := join_fault(ids, self.ids):
             raise InputError(f"{file.source} does not join {self.source}: {fault}; {file.cure()}")
         if len(unknown := ids[locate(ids, self.ids) < 0]):
             if unknown[-1] == ids[-1] and re.fullmatch(_TOTAL, str(ids[-1]), re.IGNORECASE):
                 raise InputError(f"{file.source} ends in a row {ids[-1]!r}, which is no node; remove it")
             outcome = "added as isolated nodes" if self.growing else "ignored"
-            notes.append(f"{len(unknown):,} ids that only {name} has, such as {unknown[0]}, were {outcome}")
+            notes.append(f"{len(unknown):,} ids that only it has, such as {unknown[0]}, were {outcome}")
         draft = self.grown(ids) if len(unknown) and self.growing else self
-        return draft.replace(node_files=(*self.node_files, file.replace(ids=ids)), notes=tuple(notes))
+        return draft.replace(node_files=(*self.node_files, file.replace(ids=ids))).noting(notes, file.source)
 
     def with_edge_parts(self, split: Draft) -> Draft:
         """Joins a list of edges that have a place in a split. The others are for training."""
@@ -138,19 +138,18 @@ class Draft:
         if fault := join_fault(split.ids, self.ids):
             raise InputError(f"{split.source} does not join {self.source}: {fault}; use the same ids in both")
         draft = self.grown(split.ids) if self.growing else self
-        if (rows := locate(split.ids, draft.ids)).min() < 0:
-            raise InputError(
-                f"{split.source}: {self.source} has no node {split.ids[rows.argmin()]}; correct it"
-            )
-        listed = rows.astype(np.int32)[split.edges]
+        listed = draft.positions(split.ids, split.source).astype(np.int32)[split.edges]
         others = draft.edges[~is_among(draft.edges, listed)]
         added = int((~is_among(listed, draft.edges)).sum())
-        notes = [f"{added:,} edges that only {Path(split.source).name} lists were added"] * bool(added)
-        return draft.replace(
-            edges=np.concatenate([others, listed]),
-            edge_parts=np.concatenate([np.full(len(others), TRAIN), split.edge_parts]),
-            notes=(*self.notes, *notes),
-        )
+        draft = draft.noting([f"{added:,} edges that only it lists were added"] * bool(added), split.source)
+        parts = np.concatenate([np.full(len(others), TRAIN), split.edge_parts])
+        return draft.replace(edges=np.concatenate([others, listed]), edge_parts=parts)
+
+    def positions(self, ids: np.ndarray, source: str) -> Int[np.ndarray, "ids"]:
+        """The positions of ids that a file lists, all of which must be nodes."""
+        if (rows := locate(ids, self.ids)).min(initial=0) < 0:
+            raise InputError(f"{source}: {self.source} has no node {ids[rows.argmin()]}; correct it")
+        return rows
 
     def finish(self, config: DataConfig) -> Graph:
         """The checked graph, with its sides and splits unless the config turns them off."""
@@ -158,13 +157,13 @@ class Draft:
         check_limit(self.source, n, "nodes")
         check_limit(self.source, len(self.edges), "edges")
         features, scaling_notes = self._features(config.scale_features)
-        classes, parts = self._last("classes"), self._last("parts")
+        (labelled, rows), (split, split_rows) = self._last("classes"), self._last("parts")
         graph = make_graph(
             self.edges,
             features,
-            classes and _placed(classes[0].classes.labels, classes[1], UNLABELLED),
+            labelled and _placed(labelled.classes.labels, rows, UNLABELLED),
             num_nodes=n,
-            class_names=classes and classes[0].classes.names,
+            class_names=labelled and labelled.classes.names,
             scale_features="no",
             directed=self.directed,
         ).noting(*scaling_notes)
@@ -177,11 +176,10 @@ class Draft:
                     f"{self.source}: {loops + repeats:,} of {len(self.edges):,} rows would be dropped as "
                     f"repeats or self-loops; {self.question}"
                 )
-        numbered = self.ids.dtype != object and np.array_equal(self.ids, np.arange(n))
-        graph = graph.replace(node_ids=None if numbered else self.ids, notes=(*self.notes, *graph.notes))
-        wanted = config.node_split != RANDOM_SPLIT and (config.node_split or classes is not None)
-        if wanted and parts is not None:
-            placed = _placed(parts[0].parts, parts[1], NO_PART)
+        ids = None if self.ids.dtype != object and np.array_equal(self.ids, np.arange(n)) else self.ids
+        graph = graph.replace(node_ids=ids, notes=(*self.notes, *graph.notes))
+        if split and config.node_split != RANDOM_SPLIT and (config.node_split or labelled):
+            placed = _placed(split.parts, split_rows, NO_PART)
             graph = with_node_split(graph, placed == TRAIN, placed == VAL, placed == TEST)
         if self.edge_parts is not None:
             graph = self._with_held_out_edges(graph, self.edge_parts)
@@ -190,9 +188,9 @@ class Draft:
 
     def _features(self, scaling: str) -> tuple[sp.csr_array | None, list[str]]:
         """A row per node, scaled by the rows that the graph takes from the file; and notes."""
-        if (last := self._last("features")) is None:
+        file, rows = self._last("features")
+        if file is None:
             return None, []
-        file, rows = last
         matrix, scaling = _placed_rows(file.features, rows), file.scaling if scaling == "auto" else scaling
         if not matrix.nnz:
             raise InputError(
@@ -203,14 +201,14 @@ class Draft:
             return matrix, []
         return scale_columns(matrix, scaling == "yes", rows >= 0, file.feature_names)
 
-    def _last(self, field: str) -> tuple[Any, Int[np.ndarray, "n"]] | None:
-        """The last file that has a field, and its row for each node, or −1."""
+    def _last(self, field: str) -> tuple[Any, Any]:
+        """The last file that has a field, and its row for each node, or −1; or else None twice."""
         files = (file for file in reversed(self.node_files) if getattr(file, field) is not None)
-        return next(((file, locate(self.ids, file.ids)) for file in files), None)
+        return next(((file, locate(self.ids, file.ids)) for file in files), (None, None))
 
-    def grown(self, more: np.ndarray) -> Draft:
-        """The draft with those of some ids that it lacks as isolated nodes."""
-        ids, positions = number_ids(np.concatenate(alike(self.ids, more)))
+    def grown(self, *more: np.ndarray) -> Draft:
+        """The draft with its nodes sorted by id. It gains those of some ids that it lacks."""
+        ids, positions = number_ids(np.concatenate(alike(self.ids, *more)))
         moved, sides = positions[: len(self.ids), 0], None
         if self.sides is not None:
             sides = np.zeros(len(ids), bool)

@@ -15,7 +15,7 @@ from jgraphatk.graph.codes import MAX_NODES
 LIMITS = {"nodes": MAX_NODES, "edges": 500_000_000, "feature columns": 2_000_000, "bytes": 8 << 30}
 
 _OPENERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_CHARACTERS_AT_ONCE = 1 << 21
+_FIRST_CHARACTERS, _LATER_CHARACTERS = 1 << 21, 1 << 16  # Rows to judge by; then what fits the cache.
 
 _PICKLED = "is a pickle, which is never opened because it can run code; save the arrays with numpy.savez"
 _NOT_DATA = {
@@ -69,10 +69,10 @@ def read_text(path: Path) -> str:
 
 
 def text_parts(path: Path) -> Iterator[str]:
-    """A file's text, a few million characters of whole lines at a time."""
+    """A file's text, in parts of whole lines."""
     size = 0
     with parsing(path), _open(path, "rt", encoding="utf-8-sig") as file:
-        while part := file.read(_CHARACTERS_AT_ONCE) + file.readline(_CHARACTERS_AT_ONCE):
+        while part := file.read(_LATER_CHARACTERS if size else _FIRST_CHARACTERS) + file.readline(1 << 21):
             size += len(part)
             check_limit(path, size, "bytes")  # A small compressed file can hold any amount.
             if "\0" in part:

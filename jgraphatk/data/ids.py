@@ -3,9 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from jaxtyping import Int
 
 from jgraphatk.errors import InputError
@@ -22,16 +25,18 @@ _UNJOINED_SHARE = 0.2  # Of ids unmatched on both sides at once, above which two
 
 def number_ids(*columns: np.ndarray) -> tuple[np.ndarray, Int[np.ndarray, "rows columns"]]:
     """The sorted distinct ids in some columns of one length, and each id's position among them."""
-    if columns[0].dtype != object and all(column.min(initial=0) == 0 for column in columns):
-        top = max(column.max(initial=0) for column in columns)
-        if top < min(8 * len(columns[0]), 2**31):  # Numbers that lie this close need no hashing.
-            present, cells = np.zeros(top + 1, bool), np.stack(columns, dtype=np.int32)
-            for column in columns:
-                present[column] = True
-            positions = cells if present.all() else (present.cumsum(dtype=np.int32) - 1)[cells]
-            return np.flatnonzero(present), positions.T
-    positions, distinct = pd.factorize(np.concatenate(columns), sort=True)
-    return distinct, positions.astype(np.int32).reshape(len(columns), -1).T
+    top: Any = max(column.max(initial=0) for column in columns) if columns[0].dtype != object else np.inf
+    if top < min(8 * len(columns[0]), 2**31) and min(column.min() for column in columns) >= 0:
+        # Numbers that lie this close need no hashing.
+        present, cells = np.zeros(top + 1, bool), np.stack(columns, dtype=np.int32)
+        for column in columns:
+            present[column] = True
+        positions = cells if present.all() else (present.cumsum(dtype=np.int32) - 1)[cells]
+        return np.flatnonzero(present), positions.T
+    encoded = pa.chunked_array(columns).dictionary_encode().combine_chunks()
+    order = pc.sort_indices(encoded.dictionary)
+    positions = np.argsort(order).astype(np.int32)[encoded.indices].reshape(len(columns), -1)
+    return encoded.dictionary.take(order).to_numpy(zero_copy_only=False, writable=True), positions.T
 
 
 def parse_ids(texts: Sequence[str], place: Callable[[int], str]) -> np.ndarray:

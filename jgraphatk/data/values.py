@@ -39,7 +39,7 @@ def as_classes(values: Any, source: str) -> Classes:
     return number_classes(values.astype(str) if values.dtype.kind == "S" else values, source)
 
 
-def are_vectors(rows: Sequence[Sequence[float]]) -> bool:
+def are_vectors(rows: Sequence[Any]) -> bool:
     """Whether lists are vectors, which are of one length. Indices are whole, and rarely repeat in a list."""
     if any(value % 1 for row in rows for value in row):
         return True
@@ -48,7 +48,7 @@ def are_vectors(rows: Sequence[Sequence[float]]) -> bool:
     return 2 * min(repeating, usual_length) > len(rows)
 
 
-def indicated(rows: Sequence[Sequence[float]], source: str) -> sp.csr_array:
+def indicated(rows: Sequence[Any], source: str) -> sp.csr_array:
     """Features from each node's list of those that are 1."""
     owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
     return entry_matrix(owners, np.concatenate(rows), np.ones(len(owners)), len(rows), source).sign()

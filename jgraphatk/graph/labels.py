@@ -12,7 +12,7 @@ from jaxtyping import Int
 from jgraphatk.errors import InputError
 from jgraphatk.graph.graph import MAX_CLASSES, UNLABELLED
 
-_NO_LABEL = {"", "nan", "na", "n/a", "#n/a", "null", "?"}
+NO_LABEL = {"", "nan", "na", "n/a", "#n/a", "null", "?"}
 _FEW_CLASSES = 20
 
 
@@ -34,7 +34,7 @@ def number_classes(values: Iterable[Any], source: str = "labels") -> Classes:
     """
     texts = ["" if value is None else str(value) for value in values]
     name_of = {text: unicodedata.normalize("NFC", text.strip()) for text in set(texts)}
-    name_of = {text: name for text, name in name_of.items() if name.lower() not in _NO_LABEL}
+    name_of = {text: name for text, name in name_of.items() if name.lower() not in NO_LABEL}
     names = sorted(set(name_of.values()))
     with contextlib.suppress(ValueError):  # Some name is not a number.
         name_of = {text: f"{float(name):.15g}" for text, name in name_of.items()}

@@ -2,13 +2,14 @@
 
 import jraph
 import numpy as np
+from jaxtyping import Bool
 from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import connected_components
 
 from jgraphatk.errors import InputError
 from jgraphatk.graph.graph import Graph
 from jgraphatk.graph.making import node_mask
-from jgraphatk.graph.pairs import Pairs
+from jgraphatk.graph.pairs import Pairs, pair_matrix
 from jgraphatk.graph.tuples import as_graph
 
 
@@ -60,8 +61,13 @@ def largest_component(graph: Graph | jraph.GraphsTuple) -> Graph:
       Its `subgraph` on that component, with a note of what was cut.
     """
     graph = as_graph(graph)
-    _, component = connected_components(graph.adjacency, directed=False)
-    largest = subgraph(graph, component == np.bincount(component).argmax())
+    largest = subgraph(graph, in_largest_component(graph.edges, graph.num_nodes))
     if not largest.features.nnz:
         raise InputError("no node of the largest component has a feature; give them some, or leave all out")
     return largest.noting(f"largest component kept: {largest.num_nodes:,} of {graph.num_nodes:,} nodes")
+
+
+def in_largest_component(edges: Pairs, num_nodes: int) -> Bool[np.ndarray, "n"]:
+    """Whether each node is in the largest connected component."""
+    _, component = connected_components(pair_matrix(edges, (num_nodes, num_nodes)), directed=False)
+    return component == np.bincount(component).argmax()

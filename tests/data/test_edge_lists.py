@@ -165,7 +165,8 @@ def test_bad_input_gets_one_line_with_the_file_the_place_and_the_cure(write, con
 def test_a_long_file_is_read_in_parts_with_the_same_result(write, monkeypatch):
     text = "from,to\n" + lines(((node, node + 1) for node in range(500)), "{},{}\n# comment")
     whole = data.load(write("edges.csv", text)).digest
-    monkeypatch.setattr(files, "_CHARACTERS_AT_ONCE", 2000)
+    monkeypatch.setattr(files, "_FIRST_CHARACTERS", 2000)
+    monkeypatch.setattr(files, "_LATER_CHARACTERS", 500)
     assert data.load(write("edges.csv", text)).digest == whole
     with pytest.raises(InputError, match="line 1002, column 'to'"):
         data.load(write("edges.csv", text + "1,x\n"))

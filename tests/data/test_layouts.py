@@ -59,7 +59,7 @@ def test_rows_without_ids_are_the_nodes_in_order(write, first, headers):
         labels=write("y.txt", headers[1] + text(Y)),
         scale_features="no",
     )
-    assert graph.digest == GRAPH.digest and f"the first row of y.txt is node {first}" in graph.notes
+    assert graph.digest == GRAPH.digest and f"y.txt: its first row is node {first}" in graph.notes
 
 
 @pytest.mark.parametrize("content", [text(Y[:-1]), "kind\n" + text(np.array(list("abc"))[Y]), text([*Y, 0])])
@@ -96,7 +96,7 @@ SPARSE_FORMS = {
     "brackets": "".join(f'{i},"{row.nonzero()[0].tolist()}"\n' for i, row in enumerate(WORDS)),
     "triples": "node_id,feature_id,value\n" + text(np.c_[ENTRIES, ENTRIES[:, 0] * 0 + 1][::-1]),
     "bare triples": text(np.c_[ENTRIES, ENTRIES[:, 0] * 0 + 1], " "),
-    "pairs": "node,feature\n" + text(ENTRIES),
+    "pairs": "feature,node,label\n" + text(np.c_[ENTRIES[:, ::-1], Y[ENTRIES[:, 0]]]),
 }
 
 
@@ -167,9 +167,11 @@ def test_an_attacked_component_takes_its_nodes_from_the_whole_graph(write, tmp_p
     for path in tmp_path / "attacked.npz", write("attacked.csv", text(attacked.edges)):
         assert data.load(path, features=clean, labels=clean, node_split=split).digest == attacked.digest
     assert data.load(clean, largest_component=True, node_split=split).digest == WITH_SPLIT.digest
-    with pytest.raises(InputError, match="clean.npz has 26 rows and no ids"):
-        sp.save_npz(tmp_path / "other.npz", attacked.adjacency[1:, 1:])
-        data.load(tmp_path / "other.npz", features=clean)
+    cut = write("cut.csv", text(EDGES[(EDGES < N - 1).all(1)] * [1, 0] + [0, 20]))
+    with pytest.raises(InputError, match="clean.npz has 26 nodes, and 24 in its largest component; neither"):
+        data.load(cut, features=clean, source_column=1)
+    part = data.load(write("part.csv", text(rows[EDGES[(EDGES < 9).all(1)]])), features=clean)
+    assert np.array_equal(part.labels[rows], Y)
 
 
 def test_a_saved_graph_gives_its_features_by_name(write, tmp_path):
@@ -296,3 +298,15 @@ def test_parquet_and_excel_are_tables_like_any_other(tmp_path, suffix, name):
     nodes = save(nodes.set_axis(pd.Index(map(name, range(N)), name="id"))[::-1], "nodes")
     graph = data.load(edges, features=nodes, scale_features="no")
     assert graph.digest == GRAPH.digest and graph.node_names()[7] == name(7)
+
+
+def test_of_several_sheets_those_named_edges_and_nodes_are_read(tmp_path):
+    def load(**sheets):
+        with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+            for name, rows in sheets.items():
+                pd.DataFrame(rows).to_excel(book, sheet_name=name, header=False, index=False)
+        return data.load(path, labels=path)
+
+    assert np.array_equal(load(Cover=[[7, 8]], Nodes=Y, Edges=EDGES).labels, Y)
+    with pytest.raises(InputError, match="has 2 sheets with data; name the one to read 'edges'"):
+        load(Cover=[[7, 8]], Nodes=Y)

@@ -35,6 +35,7 @@ def counts(graph):
         "24,48\n" + rows("{u},{v}", first=1),
         "24 48\n" + rows("{u} {v}\n{v} {u}"),
         "24 48\n" + rows("n{u} n{v}"),
+        "My graph\n24 48\n" + rows("{u} {v}"),
         "24 24 48\n" + rows("{u} {v} 1", first=1),
     ],
     ids=lambda text: repr(text[:14]),
@@ -42,7 +43,7 @@ def counts(graph):
 def test_a_first_line_of_counts_is_no_edge(write, text):
     graph = data.load(write("edges.txt", text))
     assert counts(graph) == (24, 48)
-    assert "edges.txt: line 1 read as the numbers of nodes and edges" in graph.notes
+    assert "read as the numbers of nodes and edges" in graph.notes[0]
 
 
 def test_counts_bring_in_the_isolated_nodes(write):
@@ -124,6 +125,24 @@ def test_users_and_items_without_a_header_are_told_of_the_flag(write):
     assert not any(
         "--bipartite" in note for note in data.load(write("both.txt", rows("{u} {v}\n{v} {u}"))).notes
     )
+
+
+@pytest.mark.parametrize("header", ["shopper,basket", "patient_id,gene_id", "user,item"])
+def test_two_numberings_under_any_two_names_are_asked_about(write, header):
+    path = write(
+        "edges.csv",
+        header + "\n" + rows("{u},{v}", [(u, (7 * u + k + 1) % 40) for u in range(10) for k in (0, 9, 20)]),
+    )
+    with pytest.raises(InputError, match="may be two kinds of node; `bipartite=columns`"):
+        data.load(path)
+    assert data.load(path, bipartite="columns").sides is not None
+
+
+@pytest.mark.parametrize(
+    ("header", "loop"), [("user,friend", ""), ("follower,followee", "3,3\n"), ("u,v", "3,3\n")]
+)
+def test_one_numbering_under_two_names_is_read(write, header, loop):
+    assert counts(data.load(write("edges.csv", f"{header}\n{loop}" + rows("{u},{v}")))) == (24, 48)
 
 
 def graphml(*graphs):

@@ -21,6 +21,7 @@ from jgraphatk.graph.labels import Classes
 from jgraphatk.graph.making import checked_edges
 from jgraphatk.graph.own_splits import split_parts
 from jgraphatk.graph.pairs import is_among
+from jgraphatk.graph.parts import in_largest_component
 from jgraphatk.graph.tuples import WEIGHTS_NOTE
 from jgraphatk.settings import DataConfig
 from jgraphatk.text import listing, plain_name
@@ -54,20 +55,11 @@ class ArrayFile:
             self.unused.pop(name, None)
         elif needed and name in self.arrays:
             raise InputError(
-                f"{self.path}: {name or 'it'} holds Python objects, which are never unpickled; save numbers "
-                "or strings"
+                f"{self.path}: {role} holds Python objects, which are never unpickled; convert it"
             )
         elif needed:
             raise InputError(f"{self.path} has {listing(list(self.arrays))}; name one of its arrays {role}")
         return array
-
-    def closing_notes(self) -> tuple[str, ...]:
-        """The notes, and what was left out."""
-        pickled = [name for name in self.unused if self.arrays[name] is None]
-        others = [name for name in self.unused if name not in pickled]
-        left = {"pickled objects": pickled, "arrays": others}
-        notes = self.notes + [f"{kind} not read: {listing(names)}" for kind, names in left.items() if names]
-        return tuple(f"{self.path.name}: {note}" for note in notes)
 
 
 def array_graph(path: Path, arrays: Arrays, config: DataConfig, first_id: int = 0) -> Draft:
@@ -76,7 +68,7 @@ def array_graph(path: Path, arrays: Arrays, config: DataConfig, first_id: int = 
     Nodes that an attack had injected come back as ordinary ones, so that detectors must find them and
     further attacks can run.
     """
-    lone = next(iter(arrays.values()), None)
+    lone: Any = next(iter(arrays.values()), None)
     is_matrix = sp.issparse(lone) or np.ndim(lone) == 2 and lone.shape[0] == lone.shape[1] > 2
     file = ArrayFile(path, arrays, "adjacency" if is_matrix else "edges")
     draft = _structure(file, first_id)
@@ -104,18 +96,19 @@ def array_nodes(
     if ids is not source.ids and (locate(draft.ids, ids) >= 0).all():
         return nodes
     # Pro-GNN's and DeepRobust's attacked graphs are the clean graph's largest component, numbered anew.
-    rows = source.largest_component()
-    if len(rows) == len(draft.ids) < len(ids) and draft.fits(len(rows)):
-        note = (
-            f"{path.name}: the graph's nodes are the {len(rows):,} of its largest component, in their order"
-        )
-        ids = draft.ids_of_rows(len(rows), nodes.source)
+    rows = np.flatnonzero(in_largest_component(source.edges, len(ids)))
+    if len(rows) < len(ids) and draft.fits(len(rows)):
+        notes = [*nodes.notes, f"the graph's nodes are the {len(rows):,} of its largest component, in order"]
         classes = nodes.classes and Classes(nodes.classes.labels[rows], nodes.classes.names)
         features, parts = (held if held is None else held[rows] for held in (nodes.features, nodes.parts))
-        return nodes.replace(
-            ids=ids, features=features, classes=classes, parts=parts, notes=(*nodes.notes, note)
-        )
-    return nodes.replace(ids=None)
+        return nodes.replace(ids=None, features=features, classes=classes, parts=parts, notes=notes)
+    is_part = draft.growing and draft.ids.dtype != object
+    if draft.fits(len(ids)) or is_part and is_among(draft.ids[draft.edges], source.edges).mean() > 0.5:
+        return nodes.replace(ids=None)
+    raise InputError(
+        f"{path} has {len(ids):,} nodes, and {len(rows):,} in its largest component; neither are the nodes "
+        f"of {draft.describe()}"
+    )
 
 
 def _structure(file: ArrayFile, first_id: int = 0) -> Draft:
@@ -123,9 +116,9 @@ def _structure(file: ArrayFile, first_id: int = 0) -> Draft:
     source = str(file.path)
     if "adjacency" in file.names:
         edges, ids, sides, notes = matrix_edges(file.get("adjacency", True), source, first_id)
-        return Draft(source, ids, edges, directed=sides is None, sides=sides, notes=tuple(notes))
+        return Draft(source, ids, edges, directed=sides is None, sides=sides).noting(notes)
     edges = file.get("edges", True)
-    if np.ndim(edges) != 2 or 2 not in edges.shape or not is_whole(edges):
+    if np.ndim(edges) != 2 or 2 not in edges.shape or not edges.size or not is_whole(edges):
         raise InputError(
             f"{source} holds {edges.dtype} of shape {edges.shape}; save edges × 2 or 2 × edges integers, "
             "or a square or sparse matrix"
@@ -134,8 +127,8 @@ def _structure(file: ArrayFile, first_id: int = 0) -> Draft:
     edges = (edges.T if is_by_column else edges).astype(np.int64, copy=False)
     draft = Draft(source, *number_ids(*edges.T), growing=True, directed=True)
     if (weights := file.get("weights")) is not None and (weights != 1).any():
-        draft = draft.replace(notes=(WEIGHTS_NOTE,))
-    per_node = (file.arrays.get(file.names[role]) for role in ("features", "labels") if role in file.names)
+        draft = draft.noting([WEIGHTS_NOTE])
+    per_node = (file.arrays[file.names[role]] for role in ("features", "labels") if role in file.names)
     count = next((rows.shape[0] for rows in per_node if np.ndim(rows)), None)
     if (given := file.get("num_nodes")) is not None and is_whole(given):
         count = int(given.sum())
@@ -164,12 +157,12 @@ def _nodes(
         nodes = nodes.replace(classes=_classes(file, "labels" in roles))
     for (first, count), (what, size) in itertools.pairwise(nodes.sizes().items()):
         if size != count:
-            raise InputError(
-                f"{file.path} has {what} for {size:,} nodes and {first} for {count:,}; correct it"
-            )
+            raise InputError(f"{file.path} has {what} for {size:,} nodes and {first} for {count:,}; mend it")
     if is_wanted("node_split", "train", "test"):
         nodes = _with_parts(file, nodes, draft)
-    return nodes.replace(notes=file.closing_notes())
+    return nodes.replace(
+        notes=file.notes + [f"arrays not read: {listing([*file.unused])}"] * bool(file.unused)
+    )
 
 
 def _classes(file: ArrayFile, needed: bool) -> Classes | None:
@@ -195,16 +188,14 @@ def _with_parts(file: ArrayFile, nodes: NodeFile, draft: Draft) -> NodeFile:
         among = np.arange(max(nodes.sizes().values() or given[0].shape))
     else:
         listed = parse_ids([str(node) for part in given for node in part.flat], lambda _: nodes.source)
-        among, largest = draft.ids, draft.ids[draft.largest_component()]
-        nodes = nodes.replace(ids=among)
+        largest = draft.ids[in_largest_component(draft.edges, len(draft.ids))]
         # Pro-GNN's split numbers the largest component anew, and lists all its nodes but one.
         is_whole_component = len(listed) > 0.99 * len(largest) and {*listed} <= {*range(len(largest))}
         if is_whole_component and not {*listed} <= {*largest}:
             file.notes.append(f"it numbers the {len(largest):,} nodes of the largest component from 0")
-            among, nodes = np.arange(len(largest)), nodes.replace(ids=largest)
-        if (rows := locate(listed, among)).min(initial=0) < 0:
-            raise InputError(f"{file.path}: {draft.source} has no node {listed[rows.argmin()]}; correct it")
-        pieces = np.split(rows, np.cumsum([part.size for part in given[:2]]))
+            listed = largest[listed]
+        nodes = nodes.replace(ids=(among := draft.ids))
+        pieces = np.split(draft.positions(listed, nodes.source), np.cumsum([part.size for part in given[:2]]))
         given = [piece.reshape(part.shape) for piece, part in zip(pieces, given, strict=True)]
     with about(file.path):
         return nodes.replace(parts=split_parts(given, among))
@@ -213,7 +204,7 @@ def _with_parts(file: ArrayFile, nodes: NodeFile, draft: Draft) -> NodeFile:
 def _ids(file: ArrayFile, row_numbers: np.ndarray) -> np.ndarray:
     """The stored names if they tell the nodes apart, and else the row numbers."""
     stored, real, n = file.get("ids"), file.get("num_original_nodes"), len(row_numbers)
-    fakes = n - int(real) if np.shape(real) == () and real is not None and 0 <= real <= n else 0
+    fakes = n - int(real) if real is not None and not real.ndim and is_whole(real) and 0 <= real <= n else 0
     file.notes += [f"the last {fakes:,} nodes were injected; from here on they count as real"] * bool(fakes)
     if stored is None:
         return row_numbers

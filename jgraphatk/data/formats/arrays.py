@@ -71,11 +71,11 @@ def _read_matrix_market(path: Path) -> Arrays:
 def _read_matlab(path: Path) -> Arrays:
     with parsing(path, "a MATLAB file of version 7 or earlier, as save -v7 writes"):
         content = scipy.io.loadmat(path, simplify_cells=True, mat_dtype=True, spmatrix=False)
-    content = content.get("Problem", content)  # The SuiteSparse collection's wrapper.
+        content = content.get("Problem", content)  # The SuiteSparse collection's wrapper.
+        for matrix in filter(sp.issparse, content.values()):
+            matrix.check_format(full_check=True)
     return {
-        name: _sparse(path, vars(value.tocsc()) | {"shape": value.shape, "format": "csc"})
-        if sp.issparse(value)
-        else np.asarray(value)
+        name: value if sp.issparse(value) else np.asarray(value, object if type(value) is list else None)
         for name, value in content.items()
         if not name.startswith("__")
     }

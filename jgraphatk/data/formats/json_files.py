@@ -53,4 +53,4 @@ def json_nodes(path: Path, roles: Sequence[str], config: DataConfig, draft: Draf
         features, kind = as_features(np.array(values, float), str(path)), "vectors of features"
     else:
         features, kind = indicated(values, str(path)), "indices of the features that are 1"
-    return nodes.replace(features=features, notes=(f"{path.name}: lists read as {kind}",))
+    return nodes.replace(features=features, notes=[f"lists read as {kind}"])

@@ -12,7 +12,7 @@ import numpy as np
 
 from jgraphatk.data.draft import Draft, NodeFile
 from jgraphatk.data.files import parsing, read_text, suffix_of
-from jgraphatk.data.ids import number_ids, parse_ids
+from jgraphatk.data.ids import parse_ids
 from jgraphatk.data.tables.nodes import KEY_NAMES, label_names
 from jgraphatk.data.values import as_features
 from jgraphatk.errors import InputError
@@ -32,16 +32,14 @@ def read_network(path: Path, config: DataConfig) -> Draft:
     name, parse = _PARSERS[suffix_of(path)]
     with parsing(path, f"valid {name}"):
         graph = parse(text)
-    if not graph.number_of_edges():
+    if not graph.edges:
         raise InputError(f"{path} has no edges; check the file")
     listed = parse_ids(list(map(str, graph)), lambda _: str(path))
-    ids, positions = number_ids(listed)
-    if len(ids) < len(listed):
+    edges, notes = networkx_edges(graph)
+    draft = Draft(str(path), listed, edges, directed=graph.is_directed(), sides=networkx_sides(graph)).grown()
+    if len(draft.ids) < len(listed):
         raise InputError(f"{path}: two node ids differ only in form, as 1 and 1.0 do; rename one")
-    (edges, notes), sides = networkx_edges(graph), networkx_sides(graph)
-    sides = None if sides is None else sides[np.argsort(positions[:, 0])]
-    draft = Draft(str(path), ids, positions[edges, 0], directed=graph.is_directed(), sides=sides)
-    return draft.replace(notes=tuple(notes)).with_nodes(_nodes(path, listed, graph, config))
+    return draft.noting(notes).with_nodes(_nodes(path, listed, graph, config))
 
 
 def _nodes(path: Path, ids: np.ndarray, graph: nx.Graph, config: DataConfig) -> NodeFile:
@@ -72,8 +70,8 @@ def _nodes(path: Path, ids: np.ndarray, graph: nx.Graph, config: DataConfig) -> 
     matrix = np.array([values[name] for name in numeric], float).T
     features = as_features(matrix, str(path)) if numeric else None
     classes = number_classes(values[label], f"{path}, attribute {label!r}") if label else None
-    notes = (f"{path.name}: {use} {listing(list(map(repr, some)))}" for use, some in uses.items() if some)
-    return NodeFile(str(path), ids, features, classes, None, tuple(notes), list(map(repr, numeric)), "yes")
+    notes = [f"{use} {listing(list(map(repr, some)))}" for use, some in uses.items() if some]
+    return NodeFile(str(path), ids, features, classes, None, notes, list(map(repr, numeric)), "yes")
 
 
 def _parse_graphml(text: str) -> nx.Graph:

@@ -55,21 +55,17 @@ def read_features(
             with_commas.append(column)
         if (block := _parsed(table, texts, column)) is not None:
             blocks[column] = block
-    name, used = table.path.name, [table.title(column) for column in blocks]
+    used = [table.title(column) for column in blocks]
     if not blocks:
-        raise InputError(
-            f"{table.path} has no column of numbers besides ids and labels; leave out `features`"
-        )
+        raise InputError(f"{table.path} has no numbers besides ids and labels; leave out `features`")
     for column, block in blocks.items():
         _check_values(table, column, block, beside_commas=bool(with_commas) and column not in with_commas)
     check_limit(table.path, sum(block.shape[1] for block in blocks.values()), "feature columns")
     text = [table.title(column) for column in columns if column not in blocks and frame[column].count()]
-    notes = [f"{name}: features from columns {listing(used)}"]
-    notes += [f"{name}: columns of text left out of the features: {listing(text)}"] * bool(text)
-    notes += [f"{name}: commas in numbers read as decimal points"] * bool(with_commas)
-    notes += [f"{name}: lists read as indices of the features that are 1"] * any(
-        map(sp.issparse, blocks.values())
-    )
+    notes = [f"features from columns {listing(used)}"]
+    notes += [f"columns of text left out of the features: {listing(text)}"] * bool(text)
+    notes += ["commas in numbers read as decimal points"] * bool(with_commas)
+    notes += ["lists read as indices of the features that are 1"] * any(map(sp.issparse, blocks.values()))
     names = [
         title + f"[{index}]" * (block.shape[1] > 1)
         for title, block in zip(used, blocks.values(), strict=True)
@@ -93,9 +89,7 @@ def _has_decimal_commas(table: Table, texts: pd.Series, column: int) -> bool:
     return False
 
 
-def _parsed(
-    table: Table, texts: pd.Series, column: int
-) -> Float[np.ndarray, "rows width"] | sp.sparray | None:
+def _parsed(table: Table, texts: pd.Series, column: int) -> np.ndarray | sp.sparray | None:
     """A column of text as numbers; None if no cell is a number or a list of them."""
     cells = [text for text in texts[: len(table.sample)] if text]
     lists = [text for text in cells if _items(text) != [text] and all(map(is_number, _items(text)))]
@@ -119,9 +113,7 @@ def _lists(table: Table, texts: pd.Series, column: int) -> Float[np.ndarray, "ro
         try:
             rows.append(np.array(_items(text), float))
         except ValueError as error:
-            raise InputError(
-                f"{table.place(row, column)}: the cell is no list of numbers; correct it"
-            ) from error
+            raise InputError(f"{table.place(row, column)}: this is no list of numbers; mend it") from error
     for row in (row for row, numbers in enumerate(rows) if len(numbers) != len(rows[0])):
         if not are_vectors(rows):
             return indicated(rows, str(table.path))

@@ -67,10 +67,8 @@ def may_be_two_kinds(table: Table, ends: list[int], draft: Draft) -> bool:
     if not is_declared and (is_related or draft.ids.dtype == object):
         return False
     # Two numberings pair a number with itself now and then, and end at different numbers.
-    tops = draft.edges.max(0)
-    differ = (
-        np.equal(*draft.edges.T).any() or len(draft.edges) >= _TELLING_ROWS and tops.min() < 0.8 * tops.max()
-    )
+    low, high = sorted(draft.edges.max(0))
+    differ = np.equal(*draft.edges.T).any() or len(draft.edges) >= _TELLING_ROWS and low < 0.8 * high
     return bool((is_declared or differ) and ids_by_end(draft).all(0).any())
 
 
@@ -87,15 +85,14 @@ def with_checked_ends(
         # Two named columns are the ends, unless they give each node one row, as a list of labels does.
         is_named = table.names and found[0].sum() < len(frame)
         settled = table.width == 2 and (bipartite == "columns" or is_named)
-        if not settled and (
-            doubt := _few_values(table, ends, found) or _other_end(table, frame, ends, draft.ids, found)
-        ):
+        doubt = _few_values(table, ends, found) or _other_end(table, frame, ends, draft.ids, found)
+        if doubt and not settled:
             raise InputError(f"{table.path}: {doubt}; {question}")
         draft = draft.replace(question=question)
     # A list that has its edges in both directions has one kind of node.
     is_mirrored = (draft.edges[draft.edges[:, 0] == draft.edges[-1, 1], 1] == draft.edges[-1, 0]).any()
     if bipartite == "auto" and draft.ids.dtype != object and found.all(0).any() and not is_mirrored:
-        return draft.replace(notes=(*draft.notes, _ONE_KIND))
+        return draft.noting([_ONE_KIND])
     return draft
 
 

@@ -1,6 +1,5 @@
 """Edge lists: a row per edge, with the ids of its ends in two of the columns."""
 
-import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -27,22 +26,22 @@ _GLANCE = 10_000  # Rows that usually show that the two columns share ids.
 
 def read_edge_list(path: Path, config: DataConfig) -> Draft:
     """Reads an edge list. Columns besides the two ends are ignored, except one named "split"."""
-    table = open_table(path, config.header)
+    table = open_table(path, "edges", config.header)
     if table.maybe_header:
         raise InputError(
             f"{table.place(0)}: {listing(table.sample[0].cells)} could be a header or an edge; "
             "say which with `header=yes` or `header=no`"
         )
-    _refuse_many_graphs(table)
+    _refuse_many_graphs(path)
     ends = _end_columns(table, config.source_column, config.target_column)
     split = [] if config.edge_split else table.named(SPLIT_NAMES)[:1]
+    is_named = table.named(_SOURCE_NAMES) and table.named(_TARGET_NAMES)
     frame, draft = _read_edges(table, ends, split)
-    if config.header == "auto" and not table.names and (nodes := counted_nodes(table, draft)) is not None:
-        note = f"{path.name}: line {table.sample[0].line} read as the numbers of nodes and edges"
-        table = dataclasses.replace(table, sample=table.sample[1:], notes=(*table.notes, note))
+    if config.header == "auto" and not is_named and (nodes := counted_nodes(table, draft)) is not None:
+        note = f"line {table.sample[0].line} read as the numbers of nodes and edges"
+        table = table.replace(sample=table.sample[1:], notes=(*table.notes, note))
         frame, draft = _read_edges(table, ends, split)
         draft = draft.grown(nodes)
-    is_named = table.named(_SOURCE_NAMES) and table.named(_TARGET_NAMES)
     if config.bipartite == "auto" and not is_named and may_be_two_kinds(table, ends, draft):
         raise InputError(
             f"{path}: columns {table.title(ends[0])} and {table.title(ends[1])} share ids, and may be two "
@@ -55,13 +54,11 @@ def read_edge_list(path: Path, config: DataConfig) -> Draft:
 
 def read_edge_split(path: Path, config: DataConfig) -> Draft:
     """Reads a table of edges that gives train, val or test in its "split" column, or else in its last."""
-    table = open_table(path)
+    table = open_table(path, "edges")
     if table.width < 3:
         raise InputError(f"{path} needs three columns: an edge's two ends, and train, val or test")
-    source, target = (
-        name if name and table.matching(name) else None
-        for name in (config.source_column, config.target_column)
-    )
+    given = config.source_column, config.target_column
+    source, target = (name if name and table.matching(name) else None for name in given)
     split = table.named(SPLIT_NAMES)[:1] or [table.width - 1]
     return _read_edges(table, _end_columns(table, source, target), split)[1]
 
@@ -73,36 +70,26 @@ def _read_edges(table: Table, ends: list[int], split: list[int]) -> tuple[pd.Dat
             f"{table.path} has {len(frame):,} rows of {table.width:,} cells, like a matrix; list one edge "
             "per row, or save the adjacency as Matrix Market or npz"
         )
-    name = table.path.name
-    notes = [f"{name}: columns {table.title(ends[0])} and {table.title(ends[1])} read as undirected edges"]
+    notes = [f"columns {table.title(ends[0])} and {table.title(ends[1])} read as undirected edges"]
     others = [table.title(column) for column in frame if column not in ends + split and frame[column].count()]
-    notes += [f"{name}: weights or other columns ignored: {listing(others)}"] * bool(others)
-    notes += similar_ids(ids)
+    notes += [f"weights or other columns ignored: {listing(others)}"] * bool(others)
     parts = read_parts(table, frame, split[0], "edge_split") if split else None
-    for column in table.named(_GRAPH_NAMES):
-        if column not in ends and frame[column].nunique() > 1 and _reuses_ids(frame[column], edges):
+    for column in {*table.named(_GRAPH_NAMES)} - {*ends}:
+        if frame[column].repeat(2).groupby(edges.ravel()).nunique().max() > 1:
             raise InputError(
                 f"{table.path}: column {table.title(column)} marks several graphs that use the same ids; "
                 "keep one graph, or remove the column if these are the same nodes"
             )
-    draft = Draft(str(table.path), ids, edges, growing=True, edge_parts=parts, notes=(*table.notes, *notes))
-    return frame, draft
+    draft = Draft(str(table.path), ids, edges, growing=True, edge_parts=parts)
+    return frame, draft.noting([*table.notes, *notes, *similar_ids(ids)], table.path)
 
 
-def _reuses_ids(graphs: pd.Series, edges: np.ndarray) -> bool:
-    return bool(pd.Series(np.repeat(graphs.to_numpy(), 2)).groupby(edges.ravel()).nunique().max() > 1)
-
-
-def _refuse_many_graphs(table: Table) -> None:
+def _refuse_many_graphs(path: Path) -> None:
     """OGB keeps many graphs in one edge list, each numbered from 0, and their sizes in a file beside it."""
-    sizes = table.path.with_name(table.path.name.replace("edge", "num-node-list", 1))
-    if (
-        table.path.name.startswith("edge.")
-        and sizes.is_file()
-        and (count := len(read_text(sizes).split())) > 1
-    ):
+    sizes = path.with_name(path.name.replace("edge", "num-node-list", 1))
+    if path.name.startswith("edge.") and sizes.is_file() and (count := len(read_text(sizes).split())) > 1:
         raise InputError(
-            f"{table.path} holds {count:,} graphs, as {sizes.name} beside it says, and each numbers its "
+            f"{path} holds {count:,} graphs, as {sizes.name} beside it says, and each numbers its "
             "nodes from 0; give the folder as `dataset` to read them as one"
         )
 
@@ -118,11 +105,8 @@ def _end_columns(table: Table, source: str | None, target: str | None) -> list[i
             "`features`, an adjacency as Matrix Market or npz, or set `source_column` and `target_column`"
         )
     ends = [
-        [table.column(given, flag)] if given else table.named(names)[:1]
-        for given, flag, names in (
-            (source, "source_column", _SOURCE_NAMES),
-            (target, "target_column", _TARGET_NAMES),
-        )
+        [table.column(source, "source_column")] if source else table.named(_SOURCE_NAMES)[:1],
+        [table.column(target, "target_column")] if target else table.named(_TARGET_NAMES)[:1],
     ]
     if ends[0] and ends[0] == ends[1]:
         raise InputError(f"{table.path}: both ends are column {table.title(ends[0][0])}; name two columns")
@@ -132,10 +116,8 @@ def _end_columns(table: Table, source: str | None, target: str | None) -> list[i
             "edges as `dataset`, or name its ends with `source_column` and `target_column`"
         )
     unlikely = table.named(_NOT_AN_END) if table.width > 2 else []
-    free = sorted(
-        set(range(table.width)) - {*ends[0], *ends[1]}, key=lambda column: (column in unlikely, column)
-    )
-    free = sorted(free[: ends.count([])])
+    free = [column for column in range(table.width) if [column] not in ends]
+    free = sorted(sorted(free, key=unlikely.__contains__)[: ends.count([])])
     return [end[0] if end else free.pop(0) for end in ends]
 
 
@@ -144,22 +126,15 @@ def _with_column_sides(draft: Draft, table: Table, ends: list[int], bipartite: s
     if bipartite == "no" or bipartite == "auto" and np.intersect1d(*draft.edges[:_GLANCE].T).size:
         return draft
     on_side = ids_by_end(draft)
-    if not (on_side[0] & on_side[1]).any():
-        # So would a list of stars or of separate pairs, which has fewer edges than nodes.
-        convincing = bipartite == "columns" or len(draft.edges) >= len(draft.ids)
-        return draft.replace(sides=on_side[1]) if convincing else draft
+    # A list of stars or of separate pairs shares no id either, but has fewer edges than nodes.
+    if not on_side.all(0).any() and (bipartite == "columns" or len(draft.edges) >= len(draft.ids)):
+        return draft.replace(sides=on_side[1])
     if bipartite == "auto":
         return draft
     kinds = [plain_name(table.names[end]).replace(" ", "_") for end in ends] if table.names else [""]
     kinds = kinds if all(kinds) and kinds[0] != kinds[1] else ["source", "target"]
-    prefixed = [
-        f"{kind}:{name}" for kind, used in zip(kinds, on_side, strict=True) for name in draft.ids[used]
-    ]
-    ids, positions = number_ids(np.array(prefixed, object))
-    position_of = np.zeros(on_side.shape, np.int32)
-    position_of[on_side] = positions[:, 0]
-    sides = np.isin(np.arange(len(ids)), position_of[1][on_side[1]])
+    n = len(draft.ids)
+    used, edges = number_ids(*(draft.edges + [0, n]).T)
+    ids = np.array([f"{kinds[index // n]}:{draft.ids[index % n]}" for index in used], object)
     note = f"the two columns share ids, so nodes are named {kinds[0]}:ID and {kinds[1]}:ID"
-    return draft.replace(
-        ids=ids, edges=position_of[[0, 1], draft.edges], sides=sides, notes=(*draft.notes, note)
-    )
+    return draft.replace(ids=ids, edges=edges, sides=used >= n).grown().noting([note])

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jgraphatk.errors import InputError
+from jgraphatk.graph.labels import NO_LABEL
 from jgraphatk.text import plain_name
 
 SPACES = " "  # Any run of spaces and tabs.
@@ -115,8 +116,9 @@ def names_columns(cells: list[str], below: list[Row]) -> bool:
 def is_header(cells: list[str], below: list[Row], text: str) -> bool | None:
     """Whether the first row of the table proper names its columns; None if it could as well be data."""
     if len(cells) < 2:
-        above_numbers = not is_number(cells[0]) and all(is_number(row.cells[0]) for row in below)
-        return bool(_COLUMN_WORDS.fullmatch(plain_name(cells[0]))) or above_numbers and cells != ["NA"]
+        is_word = not is_number(cells[0]) and cells[0].lower() not in NO_LABEL
+        is_name = _COLUMN_WORDS.fullmatch(plain_name(cells[0]))
+        return bool(is_name) or is_word and all(is_number(row.cells[0]) for row in below)
     if not below or names_columns(cells, below):
         return names_columns(cells, below)
 

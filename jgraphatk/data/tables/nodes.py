@@ -22,6 +22,7 @@ KEY_NAMES = r"|unnamed 0|index|idx|nodeid|node|vertex|id|.* id"
 
 _ID_NAMES = (r"(node|vertex) ?(id|idx|index)?", "id", r"(?!class|label).* id", "name")  # Likeliest first.
 _MASK_NAMES = r"(train|val|test) mask"
+_INDEX_NAMES = r"(feat(ure)?|attr(ibute)?) ?(id|idx|index)?"
 _BY_ROW = f"`id_column={NO_IDS}` if row i is node i"
 
 
@@ -36,37 +37,18 @@ def table_nodes(
     """Reads a table that plays some of the roles "features", "labels" and "node_split"."""
     if table.maybe_header and locate(np.array(table.sample[0].cells[:1], object), draft.ids)[0] < 0:
         table = table.with_header()  # A first row that could be either is data if it starts with a node.
-    key = _id_column(table, id_column, draft)
-    if roles == ["features"] and id_column != NO_IDS and (entries := _entries(table, key, draft)):
+    key, by_row = _id_column(table, id_column, draft), id_column == NO_IDS
+    if roles == ["features"] and not by_row and (entries := _entries(table, key, draft)):
         return entries
     label = _label_column(table, key, roles, config, draft)
-    split = table.named(SPLIT_NAMES)[:1] or [_last_column(table, key)] * ("node_split" in roles)
-    as_text, name = [label, *split] if label is not None else split, table.path.name
-    if key is None:
-        if table.sample[0].cells == list(map(str, range(max(table.width, 2)))) and draft.fits(
-            len(table.read()) - 1
-        ):
-            table = table.with_header()  # The names that pandas gives.
-        frame, ids = table.read(as_text), None
-        if id_column != NO_IDS and not draft.fits(len(frame)):
-            raise InputError(
-                f"{table.path} has no column of distinct ids, and its {len(frame):,} rows are not one for "
-                f"each node of {draft.describe()}; give each node one row, with NA for no label, or set "
-                f"{_BY_ROW} and the last nodes have no edge"
-            )
-    else:
-        frame, distinct, positions = table.read_with_ids([key], as_text)
-        ids = distinct[positions[:, 0]]
-        for row in np.flatnonzero(pd.Index(ids).duplicated())[:1]:
-            raise InputError(
-                f"{table.place(row, key)}: the id {ids[row]} has a row already; give each node one row, "
-                f"choose the ids with `id_column`, or set {_BY_ROW}"
-            )
+    split = table.named(SPLIT_NAMES)[:1] or _filled_columns(table, key)[-1:] * ("node_split" in roles)
+    as_text = split if label is None else [label, *split]
+    frame, ids = _unkeyed(table, as_text, draft, by_row) if key is None else _keyed(table, as_text, key)
     nodes = NodeFile(str(table.path), ids, cure=lambda: _cure(table, frame, key, draft.ids))
-    notes = [*table.notes, *([] if key is None else [f"{name}: node ids from column {table.title(key)}"])]
+    notes = [*table.notes, *([] if key is None else [f"node ids from column {table.title(key)}"])]
     if label is not None and ("labels" in roles or not config.labels):
         classes = _classes(table, frame, label, "labels" in roles or config.label_column is not None)
-        notes.append(f"{name}: column {table.title(label)} " + ("read as labels" if classes else "left out"))
+        notes.append(f"column {table.title(label)} " + ("read as labels" if classes else "left out"))
         nodes = nodes.replace(classes=classes, label_name=table.names and table.names[label])
     if split and ("node_split" in roles or not config.node_split):
         nodes = nodes.replace(parts=read_parts(table, frame, split[0], "node_split"))
@@ -76,10 +58,35 @@ def table_nodes(
         if "labels" not in roles and len(free) > 1 and _repeats_labels(frame[free[-1]], ids, draft):
             others.add(free[-1])
         titles = [table.title(column) for column in free if column in others and frame[column].count()]
-        notes += [f"{name}: id or label columns left out of the features: {listing(titles)}"] * bool(titles)
+        notes += [f"id or label columns left out of the features: {listing(titles)}"] * bool(titles)
         features, names, more = read_features(table, frame, [at for at in free if at not in others])
         nodes, notes = nodes.replace(features=features, feature_names=names, scaling="yes"), notes + more
-    return nodes.replace(notes=tuple(notes))
+    return nodes.replace(notes=notes)
+
+
+def _keyed(table: Table, as_text: list[int], key: int) -> tuple[pd.DataFrame, np.ndarray]:
+    frame, distinct, positions = table.read_with_ids([key], as_text)
+    ids = distinct[positions[:, 0]]
+    for row in np.flatnonzero(pd.Index(ids).duplicated())[:1]:
+        raise InputError(
+            f"{table.place(row, key)}: the id {ids[row]} has a row already; give each node one row, choose "
+            f"the ids with `id_column`, or set {_BY_ROW}"
+        )
+    return frame, ids
+
+
+def _unkeyed(table: Table, as_text: list[int], draft: Draft, is_sure: bool) -> tuple[pd.DataFrame, None]:
+    """A table without ids. Only its length shows that no row is missing, and that none is a header."""
+    frame = table.read(as_text)
+    if table.sample[0].cells == list(map(str, range(max(table.width, 2)))) and draft.fits(len(frame) - 1):
+        frame = table.with_header().read(as_text)  # The names that pandas gives.
+    if not (is_sure or draft.fits(len(frame))):
+        raise InputError(
+            f"{table.path} has no column of distinct ids, and its {len(frame):,} rows are not one for each "
+            f"node of {draft.describe()}; give each node one row, with NA for no label, or set {_BY_ROW} "
+            "and the last nodes have no edge"
+        )
+    return frame, None
 
 
 def _id_column(table: Table, wanted: str | None, draft: Draft) -> int | None:
@@ -100,20 +107,21 @@ def _id_column(table: Table, wanted: str | None, draft: Draft) -> int | None:
 
 def _entries(table: Table, key: int | None, draft: Draft) -> NodeFile | None:
     """The features of a table whose rows are a node, a feature's index, and perhaps its value; else None."""
-    is_named = table.named(r"(feat(ure)?|attr(ibute)?) ?(id|idx|index)?") == [1] and table.width <= 3
-    if not (is_named or table.width == 3 and key is None and not table.names):
+    index, value = table.named(_INDEX_NAMES), table.named("value|weight|count")
+    if key is None and not table.names and table.width == 3:
+        key, index, value = 0, [1], [2]
+    if key is None or len(index) != 1 or not is_whole((frame := table.read())[index[0]].to_numpy()):
         return None
-    frame = table.read()
-    if frame[0].is_unique and not table.named(".* (id|idx|index)")[1:] or not is_whole(frame[1].to_numpy()):
+    may_be_rows = not table.names and (draft.fits(len(frame)) or 2 * frame[key].nunique() < len(draft.ids))
+    if may_be_rows or frame[key].is_unique:
         return None
-    if not is_named and (draft.fits(len(frame)) or 2 * frame[0].nunique() < len(draft.ids)):
-        return None
-    frame, ids, owners = table.read_with_ids([0])
-    for row in np.flatnonzero(frame.duplicated([0, 1]))[:1]:
+    frame, ids, owners = table.read_with_ids([key])
+    for row in np.flatnonzero(frame.duplicated([key, *index]))[:1]:
         raise InputError(f"{table.place(row)}: this node has this feature already; remove one of the rows")
-    values = read_features(table, frame, [2])[0].toarray()[:, 0] if table.width == 3 else np.ones(len(frame))
-    features = entry_matrix(owners[:, 0], frame[1].to_numpy(), values, len(ids), str(table.path))
-    note = f"{table.path.name}: rows read as a node, a feature's index and its value"
+    values = read_features(table, frame, value[:1])[0].toarray()[:, 0] if value else np.ones(len(frame))
+    features = entry_matrix(owners[:, 0], frame[index[0]].to_numpy(), values, len(ids), str(table.path))
+    columns = listing([table.title(column) for column in (key, *index, *value[:1])])
+    note = f"columns {columns} read as a node, a feature's index and any value"
     return NodeFile(str(table.path), ids, features, notes=(*table.notes, note))
 
 
@@ -121,9 +129,10 @@ def _label_columns(table: Table) -> list[int]:
     return table.named(label_names(bool(table.named("x"))))
 
 
-def _last_column(table: Table, key: int | None) -> int:
-    filled = (column for column in range(table.width) if any(row.cells[column] for row in table.sample))
-    return max((column for column in filled if column != key), default=table.width - 1)
+def _filled_columns(table: Table, key: int | None) -> list[int]:
+    """The columns besides the ids that are not empty, or else the last."""
+    filled = [column for column in range(table.width) if any(row.cells[column] for row in table.sample)]
+    return [column for column in filled if column != key] or [table.width - 1]
 
 
 def _label_column(
@@ -136,12 +145,13 @@ def _label_column(
         return column
     if roles == ["node_split"]:
         return None
-    named, last = [column for column in _label_columns(table) if column != key], _last_column(table, key)
+    named = [column for column in _label_columns(table) if column != key]
+    last = (filled := _filled_columns(table, key))[-1]
     if "labels" not in roles:
         taken = [at for file in draft.node_files if file.label_name for at in table.matching(file.label_name)]
         words = not any(is_number(row.cells[last].strip("[(").split(",")[0]) for row in table.sample)
         return next(iter(taken or named[: len(named) == 1]), last if not table.names and words else None)
-    free = set(range(table.width)) - {key, *table.named(""), *table.named(SPLIT_NAMES)}
+    free = set(filled) - {*table.named(""), *table.named(SPLIT_NAMES)}
     if len(named) == 1 or not named and len(free) == 1:
         return min(named or free)
     if not table.names and (key is not None or "features" in roles):
@@ -151,9 +161,7 @@ def _label_column(
 
 def _classes(table: Table, frame: pd.DataFrame, column: int, chosen: bool) -> Classes | None:
     if chosen and not frame[column].count():
-        raise InputError(
-            f"{table.path}: column {table.title(column)} is empty; choose another with `label_column`"
-        )
+        raise InputError(f"{table.path}: column {table.title(column)} is empty; set `label_column`")
     if not chosen and not are_classes(frame[column].dropna().tolist()):
         return None
     values = frame[column].astype(object).fillna("")
@@ -165,17 +173,15 @@ def _repeats_labels(cells: pd.Series, ids: np.ndarray | None, draft: Draft) -> b
     labels = draft.node_files[-1] if draft.node_files else None
     if not (labels and labels.classes and labels.classes.names) or cells.dtype.kind not in "iuf":
         return False
-    rows = locate(labels.ids, draft.ids_of_rows(len(cells), "") if ids is None else ids)
+    rows = locate(labels.ids, draft.ids_of_rows(len(cells), "`features`") if ids is None else ids)
     known = (rows >= 0) & (labels.classes.labels != UNLABELLED)
     names = np.array(labels.classes.names)[labels.classes.labels[known]]
     return np.array_equal(np.strings.mod("%.15g", cells.to_numpy()[rows[known]]), names)
 
 
 def _joins(cells: pd.Series, nodes: np.ndarray) -> bool:
-    values = cells.to_numpy()
-    return (
-        values.dtype.kind in "iO" and cells.is_unique and not cells.hasnans and not join_fault(values, nodes)
-    )
+    are_ids = cells.dtype.kind in "iO" and cells.is_unique and not cells.hasnans
+    return are_ids and not join_fault(cells.to_numpy(), nodes)
 
 
 def _cure(table: Table, frame: pd.DataFrame, key: int | None, nodes: np.ndarray) -> str:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import csv
 import dataclasses
+import functools
 import io
 import itertools
 import re
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,7 @@ class Table:
     Attributes:
       sample: the first rows of data.
       names: the header's cells, or None without one.
-      parts: the text, with comments blanked.
+      parts: gives the text, with comments blanked, so that a large one need not be held.
       maybe_header: the first row of `sample` could as well be a header.
       comment: the text of the first comment.
       typed: the rows of a file that is no text.
@@ -39,12 +40,14 @@ class Table:
     path: Path
     sample: list[Row]
     names: list[str] | None
-    parts: Sequence[str] = ()
+    parts: Callable[[], Iterable[str]] = tuple
     separator: str = ","
     maybe_header: bool = False
-    notes: tuple[str, ...] = ()
+    notes: Sequence[str] = ()
     comment: str = ""
     typed: pd.DataFrame | None = None
+
+    replace = dataclasses.replace
 
     @property
     def width(self) -> int:
@@ -54,9 +57,7 @@ class Table:
         """The table with its first row taken as the header."""
         if len(self.sample) < 2:
             raise InputError(f"{self.path} has a header and no rows of data; save or download it again")
-        return dataclasses.replace(
-            self, sample=self.sample[1:], names=self.sample[0].cells, maybe_header=False
-        )
+        return self.replace(sample=self.sample[1:], names=self.sample[0].cells, maybe_header=False)
 
     def title(self, column: int) -> str:
         """A column as messages name it."""
@@ -90,8 +91,8 @@ class Table:
         if self.typed is not None:
             return self.typed
         # Given a path, pandas parses on several cores. The text is the file's if nothing has shortened it.
-        above = self.parts[0][: self.sample[0].offset]
-        as_it_is = sum(map(len, self.parts)) == self.path.stat().st_size and '"' not in above
+        above = next(iter(self.parts()))[: self.sample[0].offset]
+        as_it_is = self._survey[0] == self.path.stat().st_size and '"' not in above
         try:
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
                 frame = pd.read_csv(
@@ -106,9 +107,7 @@ class Table:
                 )
         except pd.errors.ParserError as error:
             self._refuse_ragged_rows()
-            raise InputError(
-                f"{self.path} cannot be parsed ({str(error).strip()}); check its quotes"
-            ) from error
+            raise InputError(f"{self.path} cannot be parsed; check its quotes") from error
         if frame[0].hasnans:
             frame = frame.dropna(how="all").reset_index(drop=True)
         if frame.iloc[:, -1].hasnans:  # pandas fills up short rows.
@@ -125,7 +124,7 @@ class Table:
         """The rows, the sorted distinct ids in some columns, and each cell's position among them."""
         cells = " ".join(row.cells[column] for row in self.sample for column in columns)
         # Letting pandas parse numbers is several times faster, but would lose the form of ids such as 007.
-        if not re.search(r"[^\d .-]", cells) and not any(map(_has_numeric_names, self.parts)):
+        if not re.search(r"[^\d .-]", cells) and not self._survey[1]:
             frame = self.read(as_text)
             if all(is_whole(frame[column].to_numpy()) for column in columns):
                 return frame, *number_ids(*(frame[column].to_numpy(np.int64) for column in columns))
@@ -136,7 +135,9 @@ class Table:
             column, row = divmod(int(np.argmax(groups == index)), len(frame))
             return self.place(row, columns[column])
 
-        ids, merged = number_ids(parse_ids(distinct.astype(object).fillna("").map(str).tolist(), place))
+        ids, merged = number_ids(
+            parse_ids([str(name) for name in distinct.to_numpy(object, na_value="")], place)
+        )
         return frame, ids, merged[:, 0][groups].reshape(len(columns), -1).T
 
     def place(self, row: int, column: int | None = None) -> str:
@@ -147,9 +148,14 @@ class Table:
             where = f"row {row + 1}"
         return f"{self.path}, {where}" + ("" if column is None else f", column {self.title(column)}")
 
-    def _text(self) -> list[str]:
+    @functools.cached_property
+    def _survey(self) -> tuple[int, int]:
+        """The length of the text, and how many of its parts have names that look like numbers."""
+        return tuple(np.sum([(0, 0), *((len(part), _has_numeric_names(part)) for part in self.parts())], 0))
+
+    def _text(self) -> Iterator[str]:
         """The parts from the first row of data on."""
-        return [*(part[self.sample[0].offset :] for part in self.parts[:1]), *self.parts[1:]]
+        return (part if index else part[self.sample[0].offset :] for index, part in enumerate(self.parts()))
 
     def _rows(self) -> Iterator[Row]:
         return layout.rows_of(self._text(), self.separator, self.sample[0].line)
@@ -160,62 +166,60 @@ class Table:
             for row in self._rows():
                 _check_width(self.path, row, self.width)
         except csv.Error as error:
-            raise InputError(
-                f"{self.path}: a quote after line {row.line} is never closed; remove it"
-            ) from error
+            raise InputError(f"{self.path}: a quote after line {row.line} is open; close it") from error
 
 
-def open_table(path: Path, header: str = "auto") -> Table:
+def open_table(path: Path, sheet_name: str, header: str = "auto") -> Table:
     """Finds a table's layout.
 
     Args:
+      sheet_name: which sheet to read of a workbook that has several.
       header: "yes" or "no" says whether the first row below any titles names the columns.
     """
     if suffix_of(path) == ".parquet":
         return _open_parquet(path)
-    raw, notes = _first_sheet(path) if suffix_of(path) == ".xlsx" else (list(text_parts(path)) or [""], [])
-    comment = layout.comment_pattern(raw[0])
-    parts = [layout.tidied(part, comment) for part in raw]
-    separator, sample, width = layout.find_separator(path, parts[0])
+    sheet = [_sheet_as_text(path, sheet_name)] if suffix_of(path) == ".xlsx" else []
+    raw = next(iter(sheet or text_parts(path)), "")
+    comment = layout.comment_pattern(raw)
+    start = layout.tidied(raw, comment)
+
+    def parts() -> Iterator[str]:
+        return (layout.tidied(part, comment) for part in sheet or text_parts(path))
+
+    separator, sample, width = layout.find_separator(path, start)
     titles = min(layout.count_title_rows(sample, width), len(sample) - 1)
     first, *below = sample[titles:]
-    notes += [f"{path.name}: comment lines skipped"] * bool(remark := comment.search(raw[0][:100_000]))
-    notes += [f"{path.name}: line {row.line} skipped as a title" for row in sample[:titles]]
+    remark = found[1] if (found := comment.search(raw[:100_000])) else ""
+    notes = ["comment lines skipped"] * bool(found)
+    notes += [f"line {row.line} skipped as a title" for row in sample[:titles]]
 
-    headed = layout.is_header(first.cells, below, parts[0]) if header == "auto" else header == "yes"
+    headed = layout.is_header(first.cells, below, start) if header == "auto" else header == "yes"
     if headed and len(first.cells) == width - 1 and not any(row.cells[-1] for row in below):
         first = first._replace(cells=[*first.cells, ""])  # Only the rows of data end in a separator.
     for row in first, *below:
         _check_width(path, row, width)
-    table = Table(
-        path,
-        [first, *below],
-        None,
-        parts,
-        separator,
-        headed is None,
-        tuple(notes),
-        remark[1] if remark else "",
-    )
+    table = Table(path, [first, *below], None, parts, separator, headed is None, notes, remark)
     if headed:
         return table.with_header()
     if titles and len(above := sample[titles - 1].cells) == width - 1 > 1 and all(above):
-        return dataclasses.replace(table, names=["", *above], notes=tuple(notes[:-1]))  # As R writes it.
+        return table.replace(names=["", *above], notes=notes[:-1])  # As R writes it.
     # NumPy and SNAP write the header as a comment.
-    above_data = comment.match(raw[0].split("\n", first.line)[first.line - 2]) if first.line > 1 else None
+    above_data = comment.match(raw.split("\n", first.line)[first.line - 2]) if first.line > 1 else None
     commented = next(layout.rows_of([above_data[1]], separator), None) if above_data else None
     if commented and len(commented.cells) == width and layout.names_columns(commented.cells, table.sample):
-        return dataclasses.replace(table, names=commented.cells, maybe_header=False)
+        return table.replace(names=commented.cells, maybe_header=False)
     return table
 
 
-def _first_sheet(path: Path) -> tuple[list[str], list[str]]:
-    """A workbook's first sheet as text, as it may have titles and blank rows like any other; and notes."""
+def _sheet_as_text(path: Path, wanted: str) -> str:
+    """A sheet may have titles and blank rows, like any text table."""
     with parsing(path, "an Excel workbook"):
-        sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
-    sheet, others = next(iter(sheets.values())), list(map(repr, sheets))[1:]
-    text = sheet.loc[:, (sheet != "").any()].to_csv(sep="\t", header=False, index=False, lineterminator="\n")
-    return [text], [f"{path.name}: sheets not read: {listing(others)}"] * bool(others)
+        book = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
+    sheets = {plain_name(name): sheet for name, sheet in book.items() if sheet.size}
+    if len(sheets) != 1 and wanted not in sheets:
+        raise InputError(f"{path} has {len(sheets)} sheets with data; name the one to read {wanted!r}")
+    sheet = sheets.get(wanted, next(iter(sheets.values())))
+    return sheet.loc[:, (sheet != "").any()].to_csv(sep="\t", header=False, index=False, lineterminator="\n")
 
 
 def _open_parquet(path: Path) -> Table:
