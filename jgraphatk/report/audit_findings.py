@@ -31,7 +31,7 @@ def _headline(audit: Audit, curve: Curve) -> str:
     if audit.plain and (lead := audit.lead(curve)).seeds > 1:
         plain = f"a plain {audit.plain.top.settings['model']}"
         if not (sign := -audit.measure.harm * lead.sign):
-            return f"These seeds do not show that {name} holds up better than {plain}.{unadapted}"
+            return f"These seeds do not show that {name} holds up better or worse than {plain}.{unadapted}"
         return (
             f"In the worst case, {name} holds up {'better' if sign > 0 else 'worse'} than {plain}.{unadapted}"
         )
@@ -65,7 +65,7 @@ def _facts(audit: Audit, curve: Curve) -> Iterator[Fact]:
 
     won = pd.concat(trials["winner"] for trials in curve.trials.values())
     yield "Won by", f"{tally(won)}, over {counted(len(won), 'trial')}."
-    if sentences := dict.fromkeys(text for setup in curve.setups for text in attacker(setup)):
+    if sentences := list(attacker(max(curve.setups, key=lambda setup: setup.is_adapted))):
         yield "Attacker", " ".join(sentences)
     yield from masking(curve.setups)
     if caveat := next(filter(None, (victim.caveat for victim in curve.rungs.values())), ""):

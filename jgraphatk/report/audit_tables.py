@@ -28,7 +28,7 @@ def audit_tables(study: Study, found: Sequence[Audit], folder: Path) -> list[Tex
     rows = [row for audit in found for row in _curve_rows(audit)]
     table = assemble(study, "audit", "The worst case at each budget", f"{caption}{SPREAD} {PAIRED}", rows)
 
-    caption = "The most harmful attack at each budget. Where seeds differ, their numbers are in brackets."
+    caption = "The most harmful attack at each budget. Where the seeds differ, each has its number of wins."
     return [
         table._replace(data=pd.concat(map(curve_rows, found), ignore_index=True)),
         assemble(study, "winners", "Which attack won", caption, [_winners(*each) for each in curves]),

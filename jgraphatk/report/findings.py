@@ -89,6 +89,8 @@ def claims(measure: Measure) -> tuple[str, str]:
 def attacker(setup: Setup) -> Iterator[str]:
     """What the attacker knew and wanted."""
     yield from (text for (name, value), text in _ATTACKER.items() if setup.settings.get(name) == value)
+    if setup.is_adapted and setup.is_defended:
+        yield "It was adapted to the defence."
     if (position := setup.settings.get("target_class")) is not None:
         yield f"It chose class {setup.text('target_class_name')} (target_class={position})."
 

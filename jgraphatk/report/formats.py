@@ -31,7 +31,8 @@ def markdown_table(table: TextTable) -> str:
 def latex_table(table: TextTable) -> str:
     """One or more `table` floats, which need booktabs and graphicx and shrink to the line's width."""
     lines = ["% Needs \\usepackage{booktabs,graphicx}."]
-    parts = itertools.product(table.blocks(_CHARACTERS_PER_LINE), range(0, len(table.rows), _ROWS_PER_FLOAT))
+    blocks = table.blocks(_CHARACTERS_PER_LINE)
+    parts = ((block, start) for block in blocks for start in range(0, len(block.rows), _ROWS_PER_FLOAT))
     for index, (block, start) in enumerate(parts):
         lines += [
             r"\begin{table}[htbp]",

@@ -74,7 +74,7 @@ class TextTable(NamedTuple):
     def blocks(self, width: int) -> Iterator[TextTable]:
         """The table in parts of about `width` characters, cut between groups of columns if possible.
 
-        Each part repeats the columns that have no group.
+        Each part repeats the columns that have no group. After the first, it omits the rows that are blank.
         """
         columns = zip(self.header, *self.rows, strict=True)
         widths = [2 + max(map(len, [title, *cells])) for (_, title), *cells in columns]
@@ -89,7 +89,16 @@ class TextTable(NamedTuple):
                 if parts[-1] and sum(widths[at] for at in parts[-1] + piece) > room:
                     parts.append([])
                 parts[-1] += piece
-        return (self.columns(labels + part) for part in parts)
+        for part in parts:
+            block = self.columns(labels + part)
+            kept = [
+                at
+                for at, row in enumerate(block.rows)
+                if part is parts[0] or {*row[len(labels) :]} != {BLANK}
+            ]
+            steps = enumerate(itertools.pairwise(kept), 1)
+            rules = {at for at, (above, row) in steps if self.rules.intersection(range(above + 1, row + 1))}
+            yield block._replace(rows=[block.rows[at] for at in kept], rules=rules)
 
 
 def tables(study: Study) -> list[TextTable]:

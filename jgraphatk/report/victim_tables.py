@@ -82,7 +82,7 @@ def _figures(arena: Arena, victim: Victim) -> Figures:
     """Its figure with no attack, in the worst case, and under each attack."""
     measure, worst = arena.measure, victim.worst(arena.measure)
     clean = worst["baseline"] if len(worst) else victim.sample.values(measure.baseline)
-    figures = {("No attack", measure.title): clean, (_WORST_CASE, measure.title): worst["value"]}
+    figures = {("No attack", "value"): clean, (_WORST_CASE, "value"): worst["value"]}
     return figures | {
         ("Attack", name): each.values(measure.attacked) for each, name in victim.attacks.items()
     }
@@ -95,7 +95,7 @@ def _worst_case(arena: Arena, victim: Victim) -> Row:
     for heading, values in figures.items():
         cells[heading] = spread(values) + f" (n = {len(values)})" * (len(values) not in (0, seeds))
     cells |= {("Attack", name): "failed" for setup, name in victim.attacks.items() if setup.trials.empty}
-    cells[_WORST_CASE, "by"] = tally(victim.worst(arena.measure)["winner"]) or BLANK
+    cells[_WORST_CASE, "mostly by"] = tally(victim.worst(arena.measure)["winner"], most=1) or BLANK
     cells[_WORST_CASE, "adapted"] = _adapted(victim)
     return Row(arena.conditions, {"pipeline": victim.name}, cells, victim.sample)
 

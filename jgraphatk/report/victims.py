@@ -24,7 +24,7 @@ class Victim:
 
     Attributes:
       settings: those that tell it from the other pipelines of its study.
-      attacks: the setups that attacked it, with their attacks' names.
+      attacks: the setups that attacked it, with their attacks' names. Those at their defaults come first.
       sample: one of its setups, finished if any is, for what they all share.
     """
 
@@ -32,6 +32,7 @@ class Victim:
     settings: Mapping[str, Any]
     attacks: Mapping[Setup, str]
     sample: Setup
+    _worst: dict[Measure, pd.DataFrame] = dataclasses.field(default_factory=dict)
 
     @property
     def is_adapted(self) -> bool:
@@ -53,13 +54,18 @@ class Victim:
         The seeds are those of the attack with the most harmful mean. Seeds that only weaker attacks ran
         would make the worst case look milder than that attack.
         """
+        if measure not in self._worst:
+            self._worst[measure] = self._find_worst(measure)
+        return self._worst[measure]
+
+    def _find_worst(self, measure: Measure) -> pd.DataFrame:
         ran = [setup for setup in self.attacks if setup.has(measure.attacked)]
         columns = {measure.attacked: "value", measure.baseline: "baseline"}
         columns |= {name: name for name in ("masked_gradient", "trial_id")}
         if not ran:
             return pd.DataFrame(columns=[*columns.values(), "winner"])
         rows = pd.concat(
-            setup.trials.reindex(columns=list(columns)).assign(winner=winners(setup, self.attacks[setup]))
+            setup.trials.reindex(columns=list(columns)).assign(winner=_winners(setup, self.attacks[setup]))
             for setup in ran
         ).rename(columns=columns)
         rows = rows.sort_values("value", ascending=measure.harm < 0, kind="stable")
@@ -133,17 +139,17 @@ def places(study: Study) -> dict[Setup, tuple[Arena, Victim]]:
     return {setup: (arena, victim) for arena, victim in victims for setup in victim.attacks}
 
 
-def winners(setup: Setup, name: str) -> pd.Series:
+def _winners(setup: Setup, name: str) -> pd.Series:
     """By seed, the attack that won the portfolio's race, or `name` where there was none."""
     won = setup.trials.get("worst_attack", pd.Series()).dropna()
     return pd.Series([won.get(seed, name) for seed in setup.trials.index], setup.trials.index, object)
 
 
-def tally(names: Iterable[str]) -> str:
-    """For example "greedy (2), pgd (1)", the commonest first; the bare name if there is one alone."""
+def tally(names: Iterable[str], most: int | None = None) -> str:
+    """For example "greedy ×2, pgd ×1", the commonest first; the bare name if there is one alone."""
     counts = pd.Series(list(names), dtype=object).value_counts(sort=False)
-    ranked = counts.sort_values(ascending=False, kind="stable").items()
-    return ", ".join(as_text(name) + f" ({count})" * (len(counts) > 1) for name, count in ranked)
+    ranked = counts.sort_values(ascending=False, kind="stable").iloc[:most].items()
+    return ", ".join(as_text(name) + f" ×{count}" * (len(counts) > 1) for name, count in ranked)
 
 
 def masked_trials(setups: Iterable[Setup]) -> int:
@@ -172,15 +178,16 @@ def _victims(study: Study, setups: list[Setup]) -> list[Victim]:
         settings, sample = dict(items), max(members, key=lambda setup: len(setup.trials))
         attack = [name for name in _attack_settings(study) if name not in settings]
         attacks = {setup: _name(study, setup, ["attack"], attack) for setup in members if setup.is_attacked}
+        attacks = dict(sorted(attacks.items(), key=lambda item: item[1] != item[0].settings["attack"]))
         name = _name(study, sample, ["model", "defense"][: 1 + sample.is_defended], settings)
         victims.append(Victim(name, settings, attacks, sample))
     return victims
 
 
 def _name(study: Study, setup: Setup, methods: list[str], names: Iterable[str]) -> str:
-    """For example "gcn + prune, hidden=16": the methods, and the named settings that are no defaults."""
+    """For example "gcn + prune (hidden=16)": the methods, and the named settings that are no defaults."""
     config = study.task.config
     changed, known = config.changed(setup.settings), config.settings()
     told = (name for name in names if name not in methods and (name in changed or name not in known))
     details = describe({name: value for name, value in setup.pick(told).items() if value != ""})
-    return " + ".join(as_text(setup.settings[name]) for name in methods) + f", {details}" * bool(details)
+    return " + ".join(as_text(setup.settings[name]) for name in methods) + f" ({details})" * bool(details)

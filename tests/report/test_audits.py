@@ -95,7 +95,7 @@ def test_any_attack_in_the_folder_lowers_the_curve(add, climb, tmp_path):
     add(tmp_path, InjectConfig(attack="pgd"), accuracy_attacked=[0.62, 0.75, 0.75])
     study, found = audited(tmp_path)
     assert found[0].curves[0].values.to_numpy().tolist() == [[0.8, 0.62, 0.62], *[[0.8, 0.7, 0.65]] * 2]
-    assert audit_tables(study, found, tmp_path)[1].rows == [["gcn", "greedy (2), pgd (1)", "greedy"]]
+    assert audit_tables(study, found, tmp_path)[1].rows == [["gcn", "greedy ×2, pgd ×1", "greedy"]]
 
 
 def test_areas_are_compared_only_over_the_same_budgets_and_conditions(climb, tmp_path):

@@ -44,10 +44,10 @@ def test_the_worst_case_is_taken_seed_by_seed_and_across_access(arena):
     table = worst_case_table(study_of(arena))
     rows = cells(table)
     assert list(rows) == ["gcn", "gcn + screen", "mlp"]
-    assert rows["gcn"]["Worst case: Test accuracy"] == "69.0 ± 1.0"  # 70, 68 and 69.
-    assert rows["gcn"]["Attack: greedy, access=white_box"] == "70.0 ± 1.0"
-    assert rows["gcn"]["Worst case: by"] == "greedy, access=white_box (2), imgia (1)"
-    assert rows["gcn + screen"]["Worst case: by"] == "imgia"
+    assert rows["gcn"]["Worst case: value"] == "69.0 ± 1.0"  # 70, 68 and 69.
+    assert rows["gcn"]["Attack: greedy (access=white_box)"] == "70.0 ± 1.0"
+    assert rows["gcn"]["Worst case: mostly by"] == "greedy (access=white_box) ×2"
+    assert rows["gcn + screen"]["Worst case: mostly by"] == "imgia"
     assert [cell for cell in rows["mlp"].values() if cell != "–"] == ["mlp", "3", "60.0 ± 0.0"]
     assert r"gcn + screen & 3 & 80.0 $\pm$ 0.0 & 71.0 $\pm$ 1.0 & imgia & yes" in latex_table(table)
 
@@ -64,7 +64,7 @@ def test_a_backdoors_worst_case_is_its_highest_success(add, tmp_path):
     add(tmp_path, BackdoorConfig(attack="erb"), asr_at_fpr5=0.6)
     add(tmp_path, BackdoorConfig(attack="erb", poison_rate=0.05), asr_at_fpr5=1.0)
     row = cells(worst_case_table(study_of(tmp_path)))["0.01 / gae"]
-    assert row["Worst case: Success at 5% false positives"] == "73.3 ± 15.3"
+    assert row["Worst case: value"] == "73.3 ± 15.3"
 
 
 def test_no_worst_case_crosses_labels_budgets_or_data(add, tmp_path):
@@ -73,7 +73,7 @@ def test_no_worst_case_crosses_labels_budgets_or_data(add, tmp_path):
             add(tmp_path, InjectConfig(attack=attack, **settings), accuracy_attacked=0.1 if settings else 0.7)
     add(tmp_path, InjectConfig(model="mlp", attack="none", dataset="cora"))
     rows = cells(worst_case_table(study_of(tmp_path)))
-    assert rows["synthetic / true / 0.01 / gcn"]["Worst case: Test accuracy"] == "70.0 ± 0.0"
+    assert rows["synthetic / true / 0.01 / gcn"]["Worst case: value"] == "70.0 ± 0.0"
     assert [name for name in rows if "mlp" in name] == ["cora / true / 0.01 / mlp"]
 
 
@@ -89,7 +89,7 @@ def test_seeds_that_only_a_weak_attack_ran_do_not_soften_the_worst_case(add, tmp
     add(tmp_path, InjectConfig(attack="greedy"), accuracy_attacked=0.6)
     add(tmp_path, InjectConfig(attack="pgd"), error="out of memory")
     row = cells(worst_case_table(study_of(tmp_path)))["gcn"]
-    assert (row["n"], row["Worst case: Test accuracy"], row["Attack: pgd"]) == ("3", "60.0 ± 0.0", "failed")
+    assert (row["n"], row["Worst case: value"], row["Attack: pgd"]) == ("3", "60.0 ± 0.0", "failed")
     assert row["Attack: random"] == "79.0 ± 0.0 (n = 10)"
 
 
@@ -118,7 +118,7 @@ def test_a_masked_gradient_and_the_winner_are_told(add, tmp_path, masked):
     (found,) = findings_of(tmp_path, "worst")
     for text in str(found.facts), format_results(read_results(tmp_path)):
         assert ("The gradient was masked in 2 trials" in text) == any(masked)
-        assert "swap (2), pgd (1)" in text
+        assert "swap ×2" in text
 
 
 @pytest.mark.parametrize(
@@ -132,10 +132,10 @@ def test_being_easy_to_spot_follows_the_recall(add, tmp_path, auroc, recall, wor
 def test_every_two_pipelines_and_attacks_get_an_interval(arena):
     pipelines, attacks = map(cells, pair_tables(study_of(arena)))
     assert list(pipelines) == ["gcn + screen / gcn", "mlp / gcn", "mlp / gcn + screen"]
-    assert pipelines["gcn + screen / gcn"]["Worst case: Test accuracy"] == "+2.0 [−0.5, +4.5]"
-    assert pipelines["mlp / gcn"]["No attack: Test accuracy"] == "−20.0 [−20.0, −20.0]"
+    assert pipelines["gcn + screen / gcn"]["Worst case: value"] == "+2.0 [−0.5, +4.5]"
+    assert pipelines["mlp / gcn"]["No attack: value"] == "−20.0 [−20.0, −20.0]"
     (row,) = attacks.values()
-    assert (row["attack"], row["minus"]) == ("greedy, access=white_box", "imgia")
+    assert (row["attack"], row["minus"]) == ("greedy (access=white_box)", "imgia")
     assert row["Pipeline: gcn + screen"] == "+9.0 [+6.5, +11.5]"
 
 
@@ -162,9 +162,13 @@ def test_compare_takes_any_two_setups_and_refuses_what_is_not_paired(add, arena)
 def test_a_wide_table_is_cut_into_parts_that_lose_no_column(add, tmp_path):
     for steps in range(1, 21):
         add(tmp_path, InjectConfig(attack_steps=steps), seeds=[0], accuracy_attacked=steps / 100)
+    add(tmp_path, InjectConfig(model="gat", attack_steps=20), seeds=[0])
     table = worst_case_table(study_of(tmp_path))
     blocks = list(table.blocks(100))
     assert len(blocks) > 1 and all(block.rows[0][:2] == ["gcn", "1"] for block in blocks)
+    assert [len(block.rows) for block in blocks] == [2, *[1] * (len(blocks) - 2), 2]
     assert [cell for block in blocks for cell in block.rows[0][2:]] == table.rows[0][2:]
-    assert all(latex_table(table).count(f"steps={steps} ") == 1 + (steps == 1) for steps in range(1, 21))
+    assert all(
+        latex_table(table).count(f"steps={steps})") == 1 + (steps in (1, 20)) for steps in range(1, 21)
+    )
     assert max(map(len, format_results(read_results(tmp_path)).splitlines())) <= 100
