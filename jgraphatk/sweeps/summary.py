@@ -24,7 +24,7 @@ def task_of(results: pd.DataFrame) -> Task:
     """The entry of the rows' task."""
     names = list(results["task"].unique())
     if len(names) != 1 or names[0] not in TASKS:
-        raise InputError(f"expected the rows of one task of {list(TASKS)}, but `task` holds {names}")
+        raise InputError(f"expected the rows of one task of {list(TASKS)}, but they are of {names}")
     return TASKS[names[0]]
 
 

@@ -23,7 +23,7 @@ sys.exit(status)
 """
 
 
-def test_a_new_task_gets_its_command_help_tables_finding_and_curves(tmp_path):
+def test_a_new_task_gets_its_command_help_tables_finding_curves_and_audit(tmp_path):
     def run(line):
         paths = os.pathsep.join([str(Path(__file__).parent), *sys.path])
         environment = os.environ | {"PYTHONPATH": paths, "PYTHONUTF8": "1"}
@@ -47,6 +47,11 @@ def test_a_new_task_gets_its_command_help_tables_finding_and_curves(tmp_path):
         assert figure in printed and figure in page and figure in table
     assert "The attack sways the vote, more than random changes do." in page
     assert (tmp_path / "out" / "report" / "vote-by-liars.pdf").exists()
+
+    assert "The worst attack on vote sways the vote." in run(
+        "audit --task=vote --dataset=synthetic:200 --out=audit"
+    )
+    assert set(pd.read_csv(tmp_path / "audit" / "report" / "vote-audit.csv")["liars"]) == {30, 60}
 
     with pytest.raises(InputError, match="vote"):
         write_report(tmp_path / "out")  # In this process, the table lacks the entry.

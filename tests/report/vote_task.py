@@ -4,7 +4,7 @@ import dataclasses
 
 from jgraphatk.settings.config import method_setting, setting
 from jgraphatk.settings.methods import Method
-from jgraphatk.settings.tasks import MAJORITY_CLASS, Measure, Task
+from jgraphatk.settings.tasks import MAJORITY_CLASS, Ladder, Measure, Task
 from jgraphatk.settings.trial import TrialConfig
 
 
@@ -16,7 +16,9 @@ class VoteConfig(TrialConfig):
         {"vote": Method("", "the neighbours' commonest class")}, "the victim", "model"
     )
     attack: str = method_setting(
-        {"hubs": Method("", "the nodes of highest degree lie")}, "the attack", "attack"
+        dict.fromkeys(["hubs", "worst"], Method("", "the nodes of highest degree lie")),
+        "the attack",
+        "attack",
     )
     max_epochs: int = setting(1, "unused", "training")
     patience: int = setting(0, "unused", "training")
@@ -55,4 +57,5 @@ VOTE = Task(
     measures=(_ACCURACY,),
     tables=(_ACCURACY.table("votes"),),
     chance=MAJORITY_CLASS,
+    ladder=Ladder("liars", (30, 60), "falsified labels"),
 )
