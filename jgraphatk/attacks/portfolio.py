@@ -1,6 +1,7 @@
 """The driver of `attack="worst"` in every task: it races attacks, and spends its time on those that lead."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, Literal, TypeVar
 
@@ -60,6 +61,7 @@ def run_race(
     harm: Callable[[Result], float],
     improve: Callable[[PRNGKeyArray, Result], Result] = lambda key, result: result,
     heats: Sequence[int] = (),
+    enough: float = math.inf,
 ) -> tuple[Result, Race]:
     """Runs every entry, improves the leaders, and returns the most harmful result. The first wins a tie.
 
@@ -69,12 +71,18 @@ def run_race(
       harm: the share of the targets that a result wins, over that without an attack.
       improve: searches on from a result. What it finds is kept only if it does more harm.
       heats: in each heat, this many leaders are improved.
+      enough: once an entry does this much harm, those after it are skipped.
     """
     if is_traced():
         raise InputError("`worst` picks the attacks to run by their results, so call it outside jit and vmap")
-    results = {entry.name: entry.run(stream(key, entry.name)) for entry in entries}
-    harms = {name: float(harm(result)) for name, result in results.items()}
-    adaptive = [harms[entry.name] for entry in entries if entry.kind == "adaptive"]
+    results: dict[str, Result] = {}
+    harms: dict[str, float] = {}
+    for entry in entries:
+        results[entry.name] = entry.run(stream(key, entry.name))
+        harms[entry.name] = float(harm(results[entry.name]))
+        if harms[entry.name] >= enough:
+            break
+    adaptive = [harms[entry.name] for entry in entries[: len(harms)] if entry.kind == "adaptive"]
     best = max(harms.values())
     is_masked = best - max(adaptive, default=best) > max(_MASKED_GAP, _MASKED_SHARE * best)
     for heat, leaders in enumerate(heats):

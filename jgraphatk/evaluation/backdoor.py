@@ -1,6 +1,7 @@
 """One trial of the link-backdoor task."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -8,9 +9,9 @@ import numpy as np
 from jaxtyping import Array
 
 from jgraphatk.attacks.backdoor import Backdoor, Victim, make_attacker
+from jgraphatk.attacks.portfolio import race_columns
 from jgraphatk.defenses import Pipeline, suspicion
 from jgraphatk.defenses.pipeline import member_key
-from jgraphatk.errors import SettingError
 from jgraphatk.evaluation.activation import Activation, activate
 from jgraphatk.evaluation.detection import backdoor_visibility
 from jgraphatk.evaluation.link_scores import LinkScores, backdoor_metrics
@@ -21,6 +22,7 @@ from jgraphatk.evaluation.trial import Context, Trial, start
 from jgraphatk.graph import (
     Graph,
     GraphArrays,
+    Injection,
     LinkSplit,
     check_injection,
     inject,
@@ -28,10 +30,10 @@ from jgraphatk.graph import (
     split_links,
     usage,
 )
+from jgraphatk.graph.graph import digest_of
 from jgraphatk.models.build import link_model
 from jgraphatk.settings import BackdoorConfig
 from jgraphatk.settings.methods import NONE
-from jgraphatk.training import LinkPredictor
 
 _KEPT_LOGITS = 5000  # Of each kind, for the figures.
 
@@ -55,15 +57,23 @@ def backdoor_trial(graph: Graph, config: BackdoorConfig, seed: int, stages: Stag
         split = stage("split", {}, lambda: split_links(context.key("split"), graph))
         visible, arrays = split.train_graph, context.on_device(split.train_graph)
 
-        fit_on, untriggered = (
-            functools.partial(fitter, config),
-            functools.partial(held_out_scores, arrays, split),
-        )
+        untriggered = functools.partial(held_out_scores, arrays, split)
+        fit_clean = functools.partial(context.clean, fitter(config, split), arrays, untriggered)
+        trained: dict[str, Pipeline] = {}  # So the model that an attacker has queried is the one tested.
+
+        def fit_victim(poison: Injection) -> Pipeline:
+            if not (poison.num_nodes or len(poison.planted_pairs())):
+                return fit_clean()[0]
+            if (name := _digest(poison)) not in trained:
+                poisoned = poison_links(split.replace(train_graph=arrays), poison)
+                trained[name] = context.fit(fitter(config, poisoned), poisoned.train_graph)
+            return trained[name]
+
         attack_settings = config.resolved("attack") | config.surrogate_settings
-        attack_settings |= config.victim_settings if config.access == "white_box" else {}
+        attack_settings |= context.pipeline_settings if config.access == "white_box" else {}
         # The attack comes first, so that one that is refused costs no training.
-        backdoor = None if config.attack == NONE else _plant(context, split, attack_settings)
-        clean, clean_scores, undefended = context.clean(fit_on(split), arrays, untriggered)
+        backdoor = None if config.attack == NONE else _plant(context, split, attack_settings, fit_victim)
+        clean, clean_scores, undefended = fit_clean()
         record: dict[str, Any] = {
             "auc_clean": clean_scores.auc,
             "ap_clean": clean_scores.average_precision,
@@ -73,29 +83,17 @@ def backdoor_trial(graph: Graph, config: BackdoorConfig, seed: int, stages: Stag
         if backdoor is None:
             return context.finish(split.digest, Trial(record | usage(None), visible, split_arrays(split), {}))
 
-        def fit_victim() -> Any:
-            poisoned = poison_links(split.replace(train_graph=arrays), backdoor.poison)
-            return context.fit(fit_on(poisoned), poisoned.train_graph).members
-
-        def inspect() -> tuple[Activation, tuple[dict[str, float], dict[str, np.ndarray]]]:
-            settings, size = attack_settings | config.resolved("activation"), config.trigger_batch
-            activation = stage(
-                "triggers", settings, lambda: activate(context.root_key, split, backdoor, size)
-            )
-            first = activation.triggers[0]
-            return activation, stage(
-                "detect", settings, lambda: backdoor_visibility(visible, backdoor.poison, first)
-            )
-
-        if seed % 2:  # Seeds that run side by side then compile different programs at the same time.
-            inspect()
-        poisoned, victim = poison_links(split, backdoor.poison), clean
+        poison, victim = backdoor.poison, clean
+        poisoned = poison_links(split, poison)
         if backdoor.victim is not None:
             victim = clean.replace(members=backdoor.victim)
-        elif backdoor.poison.num_nodes or len(poisoned.flipped_pairs):
+        elif poison.num_nodes or len(poisoned.flipped_pairs):
             settings = attack_settings | context.training_settings
-            victim = clean.replace(members=stage("victim", settings, fit_victim))
-        activation, (figures, samples) = inspect()
+            victim = clean.replace(members=stage("victim", settings, lambda: fit_victim(poison).members))
+        settings, size = attack_settings | config.resolved("activation"), config.trigger_batch
+        activation = stage("triggers", settings, lambda: activate(context.root_key, split, backdoor, size))
+        first = activation.triggers[0]
+        figures, samples = stage("detect", settings, lambda: backdoor_visibility(visible, poison, first))
 
         def test() -> tuple[LinkScores, np.ndarray]:
             scores = clean_scores if victim is clean else untriggered(victim)
@@ -115,27 +113,35 @@ def backdoor_trial(graph: Graph, config: BackdoorConfig, seed: int, stages: Stag
             "clean_model_trigger_on": clean_on,
         }
         samples = {name: part[:: -(-len(part) // _KEPT_LOGITS)] for name, part in logits.items()} | samples
-        record |= figures | usage(backdoor.poison) | {"poisoned_pairs": len(poisoned.flipped_pairs)}
+        record |= figures | usage(poison) | {"poisoned_pairs": len(poisoned.flipped_pairs)}
+        record |= {"adapted": int(config.is_adapted)} | race_columns(poison)
         replay = split_arrays(poisoned) | activation.arrays()
         return context.finish(split.digest, Trial(record, poisoned.train_graph, replay, samples))
 
 
-def _plant(context: Context, split: LinkSplit, settings: dict[str, Any]) -> Backdoor:
-    config, graph, victim = context.config, split.train_graph, None
+def _digest(poison: Injection) -> str:
+    rows = poison.sparse_features()
+    pairs = poison.used_edges(), poison.used_flips(), poison.planted_pairs()
+    return digest_of(rows.indptr, rows.indices, rows.data, *pairs)
+
+
+def _plant(
+    context: Context, split: LinkSplit, settings: dict[str, Any], fit_victim: Callable[[Injection], Pipeline]
+) -> Backdoor:
+    config, graph, access = context.config, split.train_graph, {}
     if config.access == "white_box":
-        if context.defense.retrains:
-            raise SettingError(
-                f"the defence {config.defense} changes the training, which a white-box attacker runs; "
-                "set `access` to surrogate"
-            )
-        victim = Victim(member_key(context.root_key), link_model(config), config.negatives == "fresh")
+        defense, fresh = context.defense.for_attacker(), config.negatives == "fresh"
+        access = {
+            "victim": Victim(member_key(context.root_key), link_model(config), fresh, defense),
+            "fit_victim": lambda poison: fit_victim(poison).replace(defense=defense),
+        }
 
     def work() -> Backdoor:
         own = make_attacker(context.key("proxy"), split, config.poison_rate, config.schedule)
         attacker = own.replace(
             proxy=lambda: context.stages.run("proxy", config.surrogate_settings, own.proxy),
-            victim=victim,
             detector=suspicion,
+            **access,
         )
         backdoor = config.bind("attack")(context.key("attack"), attacker)
         check_injection(graph, backdoor.poison, backdoor.budget(graph, attacker.num_pairs))
@@ -148,7 +154,7 @@ def _triggered(clean: Pipeline, victim: Pipeline, graph: GraphArrays, activation
     """The clean and the backdoored pipeline's logits for the tested pairs, each with its trigger."""
     # As one pipeline, the two purify each triggered graph once.
     both = clean.replace(members=(clean.members,) if victim is clean else (clean.members, victim.members))
-    score = clean.defense.score_links or LinkPredictor.score
+    score = clean.defense.score
 
     def logits(triggered: GraphArrays, pairs: np.ndarray) -> Array:
         return both.mean(

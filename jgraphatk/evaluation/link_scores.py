@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool
 
+from jgraphatk.attacks.backdoor.interface import FALSE_POSITIVE_RATE
 from jgraphatk.evaluation.metrics import Scores, average_precision, roc_auc, share, threshold_at
-
-FALSE_POSITIVE_RATE = 0.05
 
 
 class LinkScores(NamedTuple):

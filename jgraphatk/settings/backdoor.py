@@ -1,12 +1,15 @@
 """The link-backdoor task: its methods by name, its settings, and what it measures."""
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any
 
 from jgraphatk.settings.config import attack_setting, method_setting, setting
 from jgraphatk.settings.links import GUESSING, LinkConfig
 from jgraphatk.settings.methods import Method
-from jgraphatk.settings.tasks import Caution, Column, Measure, Table, Task, Wording, visibility_table
-from jgraphatk.settings.trial import NO_ATTACK
+from jgraphatk.settings.own import Own
+from jgraphatk.settings.tasks import Caution, Column, Ladder, Measure, Table, Task, Wording, visibility_table
+from jgraphatk.settings.trial import NO_ATTACK, worst_method
 
 BACKDOORS = {
     "homophily": Method(
@@ -38,6 +41,14 @@ BACKDOORS = {
         "jgraphatk.attacks.backdoor.adaptive:adaptive_backdoor",
         "ours: bridges as sparse as real nodes, which teach the victim a signature",
         {"rounds": 3, "signature_pool": 0.15, "bridges_per_pair": 1, "detector_weight": 0.0},
+    ),
+    "twins": Method(
+        "jgraphatk.attacks.backdoor.twins:twins_backdoor",
+        "ours: two linked nodes per pair, made to pass defences",
+        {"trigger_features": None, "access": "surrogate"},
+    ),
+    "worst": dataclasses.replace(
+        worst_method("jgraphatk.attacks.backdoor.worst:worst"), defaults={"access": "white_box"}
     ),
     "none": NO_ATTACK,
 }
@@ -90,7 +101,10 @@ class BackdoorConfig(LinkConfig):
     )
     rounds: int | None = setting(None, "rounds of optimising the trigger", "attack", low=0, high=1000)
     access: str | None = setting(
-        None, "whose training the attacker runs", "attack", choices=("surrogate", "white_box")
+        None,
+        "work without the victim, or against the whole defended pipeline",
+        "attack",
+        choices=("surrogate", "white_box"),
     )
     edge_probability: float | None = setting(
         None, "of each edge of the random template", "attack", low=0.01, high=1
@@ -107,6 +121,11 @@ class BackdoorConfig(LinkConfig):
     detector_weight: float | None = setting(
         None, "penalty on a bridge's score under the default detector", "attack", low=0
     )
+
+    @classmethod
+    def applicable(cls, given: Mapping[str, Any]) -> set[str]:
+        """`access` also decides what a user's own attack is given, whether or not it takes that keyword."""
+        return super().applicable(given) | ({"access"} if isinstance(given.get("attack"), Own) else set())
 
 
 _CLAIM, _AT_5 = ("creates false links", "makes links less likely"), "at 5% false positives"
@@ -172,6 +191,7 @@ BACKDOOR = Task(
         ),
     ),
     poison="poisoned_pairs",
+    ladder=Ladder("poison_rate", (0.0025, 0.005, 0.01, 0.02), "poisoned pairs per training edge"),
     glossary={
         "Success": "The share of held-out, never poisoned non-edges that get a probability above 0.5 once "
         "they are triggered. A model can raise that by accepting more of everything, so success is also "

@@ -1,15 +1,20 @@
 """How a backdoor trial joins attacks, defences and detectors."""
 
+import sys
+
 import numpy as np
 import pytest
 
 from jgraphatk import models
-from jgraphatk.errors import InputError
+from jgraphatk.attacks.backdoor import homophily_backdoor, worst
+from jgraphatk.attacks.portfolio import run_race
 from jgraphatk.evaluation import Stages, backdoor_trial
 from jgraphatk.evaluation.detection import detection_metrics
+from jgraphatk.graph import split_links
 from jgraphatk.settings import BackdoorConfig
 
-WHITE_BOX = {"attack": "link_backdoor", "access": "white_box"}
+KNOWING = {"access": "white_box"}
+WHITE_BOX = {"attack": "link_backdoor"} | KNOWING
 
 
 def run(graph, stages=None, **settings):
@@ -62,6 +67,48 @@ def test_a_white_box_attack_is_redone_for_another_victim(small_graph, monkeypatc
     assert started.count("attack") == 2
 
 
-def test_a_white_box_attack_refuses_a_defence_of_the_training(small_graph):
-    with pytest.raises(InputError, match="`access` to surrogate"):
-        run(small_graph, defense="jaccard", **WHITE_BOX)
+def test_behind_a_defence_of_the_training_the_defender_trains_the_victim(small_graph):
+    record = run(small_graph, defense="jaccard", rounds=1, **WHITE_BOX).record
+    assert (record["epochs_backdoored"], record["adapted"]) == (30, 1)
+
+
+def test_a_users_attack_queries_the_pipeline_that_is_then_tested(small_graph):
+    victims = []
+
+    def attack(key, attacker):
+        backdoor = homophily_backdoor(key, attacker)
+        victims.append(attacker.fit_victim and attacker.fit_victim(backdoor.poison))
+        return backdoor
+
+    blind, knowing = (run(small_graph, attack=attack, defense="jaccard", **each) for each in ({}, KNOWING))
+    assert victims[0] is None
+    assert (blind.record["adapted"], knowing.record["adapted"]) == (0, 1)
+    n = small_graph.num_nodes
+    real_edges = knowing.graph.edges[knowing.graph.edges.max(1) < n]
+    logits = victims[1].score(small_graph.replace(edges=real_edges), knowing.arrays["test_pairs"])
+    np.testing.assert_allclose(logits, knowing.observations["trigger_off"], atol=1e-4)
+
+
+@pytest.mark.exact
+def test_worst_names_its_winner_and_reads_no_held_out_pair(small_graph, monkeypatch):
+    def with_other_test_pairs(*args):
+        split = split_links(*args)
+        spare = split.calibration_negatives[::-1]
+        edges, non_edges = spare[: 2 * len(split.test_edges)].reshape(2, -1, 2)
+        return split.replace(test_edges=edges, test_negatives=non_edges, calibration_negatives=spare)
+
+    def recorded(*args, **settings):
+        winner, race = run_race(*args, **settings | {"enough": 0})  # The other entries are tested apart.
+        harms.append(race.harms)
+        return winner, race
+
+    harms = []
+    monkeypatch.setattr(sys.modules[worst.__module__], "run_race", recorded)
+    first = run(small_graph, attack="worst")
+    monkeypatch.setattr("jgraphatk.evaluation.backdoor.split_links", with_other_test_pairs)
+    second = run(small_graph, attack="worst")
+    assert harms[0] == harms[1]
+    assert first.graph.digest == second.graph.digest
+    expected = {"attack": "worst", "access": "white_box", "worst_attack": "twins", "masked_gradient": 0}
+    assert first.record.items() >= (expected | {"adapted": 1}).items()
+    assert first.record["asr_at_fpr5"] == pytest.approx(harms[0]["twins"] + 0.05, abs=0.2)

@@ -9,6 +9,8 @@ from jgraphatk.attacks.backdoor.link_backdoor import gradient_link_backdoor
 from jgraphatk.attacks.backdoor.proxy import fit_proxy
 from jgraphatk.attacks.backdoor.selection import least_likely_pairs
 from jgraphatk.attacks.backdoor.single_node import single_node_backdoor
+from jgraphatk.attacks.backdoor.twins import twins_backdoor
+from jgraphatk.attacks.backdoor.worst import worst
 
 __all__ = [
     "Attacker",
@@ -24,4 +26,6 @@ __all__ = [
     "least_likely_pairs",
     "make_attacker",
     "single_node_backdoor",
+    "twins_backdoor",
+    "worst",
 ]

@@ -101,7 +101,7 @@ def _best_signature(
     (counts, _), weights, most = rows.feature_counts(graph), recipe.weights, recipe.most
     size, ends = counts.max(initial=1), surroundings(weights, graph).at(pairs)
     is_rare = rows.rarity_ranks(graph) < jnp.maximum(2 * size, jnp.round(pool * graph.num_features))
-    signed, mean_value = rows.FeatureRange.of(graph).low < 0, _typical_value(graph) * counts.mean() / size
+    signed, mean_value = rows.FeatureRange.of(graph).low < 0, rows.typical_value(graph) * counts.mean() / size
 
     def best(gains: Float[Array, "d"]) -> Array:
         signs = jnp.where(signed & (gains < 0), -1, jnp.float32(1))
@@ -133,7 +133,7 @@ def _trigger(recipe: _Recipe, key: PRNGKeyArray, graph: GraphLike, pairs: Pairs,
 def _bridges(key: PRNGKeyArray, graph: GraphArrays, pairs: Array, recipe: _Recipe, payload: Array) -> Design:
     """Bridges with that share of payload, and the rest drawn from the neighbourhood as cover."""
     count_key, payload_key, cover_key = jax.random.split(key, 3)
-    weights, value = recipe.weights, _typical_value(graph)
+    weights, value = recipe.weights, rows.typical_value(graph)
     ends, neighbourhoods = surroundings(weights, graph).at(pairs), rows.joint_neighbourhoods(graph)
 
     # The feature counts are those of random nodes. The harder a pair is to sway, the more it gets.
@@ -166,13 +166,6 @@ def _bridges(key: PRNGKeyArray, graph: GraphArrays, pairs: Array, recipe: _Recip
         return value * jax.lax.cond(missing.any(), covered, lambda chosen: chosen, chosen), True
 
     return BRIDGE, features
-
-
-def _typical_value(graph: GraphArrays) -> Float[Array, ""]:
-    """The root mean square of the non-zero features; 1 if they are binary."""
-    values = graph.features.entries().values
-    mean_square = jnp.square(values).sum() / jnp.count_nonzero(values).clip(1)
-    return jnp.where(rows.FeatureRange.of(graph).binary, 1, jnp.sqrt(mean_square))
 
 
 def _slopes(weights: Weights, ends: Surroundings, messages: Array) -> tuple[Array, Array]:

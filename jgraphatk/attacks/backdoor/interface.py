@@ -17,9 +17,11 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from jgraphatk import models
 from jgraphatk.attacks.backdoor.proxy import Proxy
 from jgraphatk.attacks.backdoor.triggers import no_trigger
+from jgraphatk.defenses import Defense, Pipeline
 from jgraphatk.errors import DivergedError, InputError
 from jgraphatk.graph import Budget, Graph, GraphLike, Injection, LinkSplit, poison_links, share_of, to_arrays
 from jgraphatk.graph.pairs import NO_PAIRS
+from jgraphatk.keys import stream
 from jgraphatk.settings import LINK_SCHEDULE, BackdoorConfig, Schedule
 from jgraphatk.tracing import check_given, fetched, is_traced
 from jgraphatk.training import LinkObjective, LinkPredictor, Trainer, fit, link_data
@@ -29,13 +31,16 @@ from jgraphatk.training.trainer import State, adam
 Pairs = Int[Any, "pairs 2"]  # NumPy's after a plain call, so that they can index SciPy's matrices.
 Trigger = Callable[[PRNGKeyArray, Any, Pairs], Injection]
 
+FALSE_POSITIVE_RATE = 0.05  # At which success is measured.
+
 
 class Victim(struct.PyTreeNode):
-    """The victim before training, as `fit_links` takes it."""
+    """The victim before training, as `fit_links` takes it, and its defence."""
 
     key: PRNGKeyArray
     model: models.Autoencoder = struct.field(pytree_node=False)
     fresh_negatives: bool = struct.field(pytree_node=False, default=True)
+    defense: Defense = Defense()
 
 
 class Attacker(struct.PyTreeNode):
@@ -47,8 +52,9 @@ class Attacker(struct.PyTreeNode):
       num_pairs: how many pairs may be poisoned; 0 is the trigger-only setting.
       proxy: returns the attacker's own GAE, which is trained on the first call.
       schedule: how the attacker trains models.
-      victim: given to white-box attacks only.
+      victim: for white-box attacks that run the victim's training themselves.
       detector: the defender's score for each node of `GraphArrays`, for attacks that try to get past it.
+      fit_victim: for white-box attacks: from a poison to the defended `Pipeline` that has trained on it.
     """
 
     graph: Any
@@ -58,6 +64,7 @@ class Attacker(struct.PyTreeNode):
     schedule: Schedule = struct.field(pytree_node=False, default=LINK_SCHEDULE)
     victim: Victim | None = None
     detector: Callable[[Any], Float[Array, "n"]] | None = struct.field(pytree_node=False, default=None)
+    fit_victim: Callable[[Injection], Pipeline] | None = struct.field(pytree_node=False, default=None)
 
     @property
     def batch_size(self) -> int:
@@ -71,14 +78,27 @@ class Attacker(struct.PyTreeNode):
     def on_device(self) -> Attacker:
         """The attacker as an argument of its own compiled loops: with `GraphArrays`, and without a proxy."""
         graph = to_arrays(self.graph, devices=self.schedule.devices)
-        return self.replace(graph=graph, proxy=None, detector=None)
+        return self.replace(graph=graph, proxy=None, detector=None, fit_victim=None)
+
+    def trained_on(self, poison: Injection) -> Pipeline:
+        """`fit_victim(poison)`, for attacks that read its outputs."""
+        if self.fit_victim is None:
+            raise InputError(
+                "a white-box attack needs the victim; set `fit_victim` on the Attacker, "
+                "or `access` to surrogate"
+            )
+        if is_traced():
+            raise InputError("this white-box attack reads the victim's scores; call it outside jit and vmap")
+        return self.fit_victim(poison)
 
     def train(self, model: Victim, poison: Injection, epochs: int, state: State | None = None) -> Fit:
         """Trains on the poisoned graph from `state`, for that many epochs or the schedule's most if fewer."""
-        split = LinkSplit(self.on_device().graph, self.candidates, *[NO_PAIRS] * 5)
+        split = poison_links(LinkSplit(self.on_device().graph, self.candidates, *[NO_PAIRS] * 5), poison)
+        if (purifier := model.defense.training) is not None:
+            split = split.replace(train_graph=purifier(stream(model.key, "training"), split.train_graph))
         schedule = Schedule(min(epochs, self.schedule.max_epochs), 0, self.schedule.learning_rate)
         trainer = Trainer(LinkObjective(model.model, model.fresh_negatives), adam(schedule.learning_rate))
-        return fit(model.key, trainer, link_data(poison_links(split, poison)), schedule, state)
+        return fit(model.key, trainer, link_data(split), schedule, state)
 
 
 class Backdoor(struct.PyTreeNode):

@@ -11,13 +11,14 @@ from jgraphatk import models
 from jgraphatk.attacks.backdoor.interface import Attacker, Backdoor, Victim, check_settings, lowest
 from jgraphatk.attacks.backdoor.rows import FeatureRange, Rows
 from jgraphatk.attacks.backdoor.triggers import TEMPLATE_SIZE, no_trigger, shared_nodes
+from jgraphatk.defenses import Pipeline
 from jgraphatk.errors import InputError
 from jgraphatk.graph import inject
 from jgraphatk.settings.backdoor import BACKDOORS
 from jgraphatk.sparse.products import dense_rows
 from jgraphatk.tracing import jit_loop
 from jgraphatk.training import LinkPredictor
-from jgraphatk.training.trainer import State
+from jgraphatk.training.trainer import State, Variables
 
 _DEFAULTS = BACKDOORS["link_backdoor"].defaults
 CLEAN_EPOCHS = 120
@@ -40,8 +41,8 @@ def gradient_link_backdoor(
       attacker: what `make_attacker` returns.
       trigger_features: the most non-zero features that an update leaves a node; None means no limit.
       rounds: how many updates. With none, the two nodes stay copies of random nodes.
-      access: "surrogate" trains a GAE of the attacker's own; "white_box" trains `attacker.victim`, and
-        returns it.
+      access: "surrogate" trains a GAE of the attacker's own; "white_box" trains `attacker.victim` behind
+        its defence, and returns it unless that defence changes the training.
 
     Returns:
       The poison, whose `losses` hold log Σ (1 − s(u, v)) before each update, and a trigger whose two nodes
@@ -56,12 +57,13 @@ def gradient_link_backdoor(
     clean = attacker.train(target, no_trigger(graph), CLEAN_EPOCHS)
 
     # Pairs that the clean model rejects come first, in random order.
-    accepted = LinkPredictor(target.model, clean.variables).score(graph, pool) >= 0
+    accepted = _defended(target, clean.variables).score(graph, pool) >= 0
     pairs = lowest(pool, accepted + jax.random.uniform(pair_key, accepted.shape), attacker.batch_size)
     target = target.replace(key=round_key)
     (features, state), losses = _alternate(attacker.on_device(), target, clean.state, pairs, limit, rounds)
     epochs = clean.epochs + rounds * min(EPOCHS_PER_ROUND, attacker.schedule.max_epochs)
-    victim = LinkPredictor(target.model, state.variables, epochs) if access == "white_box" else None
+    is_deployed = access == "white_box" and not target.defense.retrains
+    victim = LinkPredictor(target.model, state.variables, epochs) if is_deployed else None
     details = TEMPLATE_SIZE | {"shares_nodes": True, "victim": victim}
     trigger = Partial(shared_nodes, features=features)
     return Backdoor.planted(key, graph, pairs[: attacker.num_pairs], trigger, losses, **details)
@@ -79,6 +81,11 @@ def sign_step(values: FeatureRange, features: Rows, gradient: Rows, limit: Array
     return updated if limit is None else jnp.where(gradient.argsort().argsort() < limit, updated, 0)
 
 
+def _defended(target: Victim, variables: Variables) -> Pipeline:
+    """The model behind its defence. One member stands for an ensemble."""
+    return Pipeline(LinkPredictor(target.model, variables), target.defense.replace(members=1), target.key)
+
+
 @functools.partial(jit_loop, static_argnames="rounds")
 def _alternate(
     attacker: Attacker, target: Victim, state: State, pairs: Array, limit: Array | None, rounds: int
@@ -90,7 +97,7 @@ def _alternate(
 
     def loss(features: Rows, state: State) -> Array:
         triggered = inject(graph, trigger.replace(features=features))
-        logits = LinkPredictor(target.model, state.variables).score(triggered, pairs)
+        logits = _defended(target, state.variables).score(triggered, pairs)
         # log Σ (1 − s) has the gradient signs of Σ (1 − s), and keeps them where the sigmoid saturates.
         return jax.nn.logsumexp(jax.nn.log_sigmoid(-logits))
 

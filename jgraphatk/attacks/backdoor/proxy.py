@@ -10,7 +10,7 @@ from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
 from jgraphatk import models
-from jgraphatk.graph import GraphArrays, GraphLike, LinkSplit, to_arrays
+from jgraphatk.graph import GraphArrays, GraphLike, Injection, LinkSplit, poison_links, to_arrays
 from jgraphatk.graph.attaching import delete_edges
 from jgraphatk.graph.pairs import NO_PAIRS
 from jgraphatk.keys import stream
@@ -41,19 +41,21 @@ class Proxy(struct.PyTreeNode):
 
     def __call__(self) -> LinkPredictor:
         if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(self)):
-            return self._fit()
+            return self.fit()
         # Python 3.11's cached_property has one lock for all objects, so a sweep's threads would take turns.
         if "trained" not in vars(self):
             with jax.core.eval_context():  # A caller's trace must not reach what outlives it.
-                vars(self)["trained"] = self._fit()
+                vars(self)["trained"] = self.fit()
         return cast(LinkPredictor, vars(self)["trained"])
 
-    def _fit(self) -> LinkPredictor:
+    def fit(self, poison: Injection | None = None) -> LinkPredictor:
+        """Trains it anew, on the graph with any poison."""
         graph = to_arrays(self.graph, devices=self.schedule.devices).unlabelled()
         size = self.num_validation or max(1, int(_VALIDATION * self.num_edges))
         rest, edges, non_edges = hold_out(stream(self.key, "validation"), graph, size)
         negatives = np.broadcast_to(0, (self.num_edges, 2))  # Training reads only their number.
         split = LinkSplit(graph.replace(adjacency=rest), negatives, edges, non_edges, *[NO_PAIRS] * 3)
+        split = split if poison is None else poison_links(split, poison)
         return fit_links(self.key, models.gae(), split, self.schedule)
 
 

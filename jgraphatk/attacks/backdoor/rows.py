@@ -54,6 +54,13 @@ def rarity_ranks(graph: GraphArrays) -> Int[Array, "d"]:
     return feature_counts(graph)[1].argsort().argsort()
 
 
+def typical_value(graph: GraphArrays) -> Float[Array, ""]:
+    """The root mean square of the non-zero features; 1 if they are binary."""
+    values = graph.features.entries().values
+    mean_square = jnp.square(values).sum() / jnp.count_nonzero(values).clip(1)
+    return jnp.where(FeatureRange.of(graph).binary, 1, jnp.sqrt(mean_square))
+
+
 def joint_neighbourhoods(graph: GraphArrays) -> Callable[..., tuple[Rows, Float[Array, "pairs 1"]]]:
     """A function from pairs to Σ transform(x) over u, v and their neighbours, and the number of those."""
     looped = as_csr(graph.adjacency.with_diagonal(1.0))

@@ -21,8 +21,8 @@ from jgraphatk.settings.backdoor import BACKDOORS
 from jgraphatk.training import fit_links
 
 KEY, OTHER_KEY = jax.random.key(2), jax.random.key(3)
-NAMES = [name for name in BACKDOORS if name != "none"]
-OF_TWO_NODES = {"link_backdoor", "erb", "gta"}
+NAMES = [name for name in BACKDOORS if name not in ("none", "worst")]  # `worst` returns one of these.
+OF_TWO_NODES = {"link_backdoor", "erb", "gta", "twins"}
 
 every_backdoor = pytest.mark.parametrize("name", NAMES)
 
@@ -53,7 +53,7 @@ def new_pairs(link_split):
     return link_split.test_negatives[:10]
 
 
-@every_backdoor
+@pytest.mark.parametrize("name", [*NAMES, "worst"])
 def test_the_defaults_are_those_of_the_table(name):
     parameters = inspect.signature(BACKDOORS[name].load()).parameters.values()
     assert {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY} == BACKDOORS[name].defaults
@@ -127,7 +127,7 @@ def test_a_bipartite_graph_stays_bipartite_or_is_refused(name, small_graph, link
         with pytest.raises(InputError, match="bipartite"):
             plant(name, attacker)
         return
-    backdoor = plant(name, attacker, **({} if name == "erb" else {"rounds": 0}))
+    backdoor = plant(name, attacker, **({} if name in ("erb", "twins") else {"rounds": 0}))
     trigger = checked_trigger(backdoor, attacker, split.test_negatives[:10])
     assert len(trigger.used_edges())
     assert networkx.is_bipartite(networkx.Graph(inject(attacker.graph, trigger).edges.tolist()))
@@ -214,6 +214,8 @@ def test_a_trigger_refuses_what_is_no_pair_of_nodes(name, pairs, planted, link_a
         ("link_backdoor", "access", "whitebox"),
         ("erb", "edge_probability", 80),
         ("gta", "rounds", -1),
+        ("twins", "trigger_features", 0),
+        ("worst", "access", "transfer"),
         ("adaptive", "bridges_per_pair", 1.5),
         ("adaptive", "detector_weight", float("nan")),
     ],
