@@ -27,7 +27,7 @@ LAYERS = [
         "models",
         "training",
     ),
-    *("attacks", "defenses", "evaluation", "sweeps", "report", "audit", "cli", "__main__"),
+    *("defenses", "attacks", "evaluation", "sweeps", "report", "audit", "cli", "__main__"),
 ]
 
 
