@@ -1,4 +1,4 @@
-"""Times jgraphatk beside PyTorch Geometric, hand-tuned PyTorch and GRB, on one device and in one run.
+"""Times jgraphatk beside PyTorch Geometric, hand-tuned PyTorch, GRB and DeepRobust, in one run.
 
     python -m experiments.benchmark --only=headline --baseline=../jgraphatk-0.1.0 --publish
     python -m experiments.benchmark --only=headline --device=gpu
@@ -6,7 +6,8 @@
     python -m experiments.benchmark --graphs=data/mine.npz --only=mine
 
 A case is named GROUP/WORK/GRAPH. Finished cases are kept in OUT/DEVICE_VERSION.csv, so a run resumes.
-The peers need the `peers` extra, and the group `grb` needs `pip install --no-deps grb==0.1.0`.
+The peers need the `peers` extra, and the groups `grb` and `flips` need
+`pip install --no-deps grb==0.1.0 deeprobust==0.2.11`.
 """
 
 import contextlib

@@ -20,6 +20,7 @@ from experiments.speed.works import (
 from jgraphatk.settings.backdoor import BACKDOORS
 from jgraphatk.settings.classifiers import CLASSIFIERS
 from jgraphatk.settings.defenses import LINK_DEFENSES
+from jgraphatk.settings.flip import FLIP_ATTACKS
 from jgraphatk.settings.inject import INJECTION_ATTACKS
 from jgraphatk.settings.links import AUTOENCODERS, DECODERS, ENCODERS
 from jgraphatk.settings.methods import NONE, Table
@@ -56,6 +57,7 @@ def all_cases(quick: bool = False, device: str = "cpu", own_graphs: Sequence[str
     others = [
         *(case for graph in graphs for case in _epochs(graph, device)),
         *_against_grb(steps),
+        *_flips(quick, device),
         *(case for graph in graphs for case in _methods(graph)),
         *_selection(),
         *_readers(),
@@ -132,6 +134,34 @@ def _against_grb(steps: int) -> Iterator[Case]:
         whole = work("peers.injection:whole_attack", SMALL, attack=attack, steps=steps)
         ours = _attack(SMALL, attack, dense=True, attack_steps=steps)
         yield Case("grb", f"{attack}-gcn-shortcut", ours, [peer(f"GRB's {attack.upper()}", whole, 10)])
+
+
+def _flips(quick: bool, device: str) -> Iterator[Case]:
+    def ours(graph: str, attack: str, **settings: Any) -> Work:
+        return work("ours:flip_attack", graph, attack=attack, **settings)
+
+    steps, goal = (
+        4 if quick else FLIP_ATTACKS["prbcd"].defaults["attack_steps"],
+        10 if device == "cpu" else 30,
+    )
+    for graph in GRAPHS[:3]:
+        # On a CPU, PyG's whole attack takes minutes on the larger graphs.
+        size = {"steps": steps, "timed_steps": steps if graph == SMALL or device == "gpu" else min(steps, 10)}
+        peers = [
+            peer(label, work("peers.flips:prbcd", graph, style=style, **size), least)
+            for style, label, least in (
+                ("stock", "PyG's PR-BCD", goal),
+                ("tuned", "the same, with XW fixed", None),
+            )
+        ]
+        equal = ours(graph, "prbcd", attack_steps=steps, block_size=250_000, step_size=2000.0)
+        yield Case("flips", "prbcd", equal, peers)
+    theirs = peer("DeepRobust's Metattack", work("peers.flips:metattack_flip", SMALL), 20)
+    yield Case("flips", "metattack-flip", ours(SMALL, "metattack", flips=20), [theirs])
+    yield Case("flips", "metattack-flip", ours("pubmed", "metattack", flips=2), _in_epochs("pubmed", "gcn"))
+    for attack in ("grbcd", "lrbcd", "nettack"):
+        yield Case("flips", attack, ours(SMALL, attack), _in_epochs(SMALL, "gcn"))
+    yield Case("flips", "brief-prbcd", ours("1m", "prbcd", attack_steps=2), [Yardstick(SECONDS, None)])
 
 
 def _methods(graph: str) -> Iterator[Case]:

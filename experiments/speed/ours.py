@@ -78,6 +78,18 @@ def attack_step(file: str, effort: float, attack: str, dense: bool = False, opaq
     return _per_compiled_step(run, effort, _CYCLE)
 
 
+def flip_attack(file: str, effort: float, attack: str, flips: int | None = None, **settings: Any) -> Timing:
+    """One attack on a trained GCN with 5% of the edges. Given a number of `flips`, the time for each."""
+    from jgraphatk.attacks import flip  # A baseline may lack it.
+
+    graph = data.load(file)
+    split, budget = jg.split_nodes(_key(), graph), jg.flip_budget(graph, flips or len(graph.edges) // 20)
+    victim = fit_nodes(_key(), models.gcn(graph.num_classes), graph, split, _exactly(10, NODE_SCHEDULE))
+    problem, method = flip.make_problem(victim, graph, split, budget), getattr(flip, attack)
+    timing = per_call(lambda: jax.block_until_ready(method(_key(), problem, **settings)), effort)
+    return timing._replace(seconds=timing.seconds / (flips or 1))
+
+
 def trial(file: str, effort: float, task: str, host_only: bool = False, **settings: Any) -> Timing:
     """A whole trial, with a new seed in each call. With `host_only`, the calling thread's CPU time in it."""
     (run, config_type), graph, seeds = _TRIALS[task], data.load(file), itertools.count()

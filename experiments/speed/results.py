@@ -18,7 +18,7 @@ from jgraphatk.settings.compiler import CORES
 
 Row = dict[str, str]
 
-_LIBRARIES = ("jax", "torch", "torch_geometric", "grb")
+_LIBRARIES = ("jax", "torch", "torch_geometric", "grb", "deeprobust")
 _NAME_GPUS = ("nvidia-smi", "--query-gpu=name", "--format=csv,noheader")
 _BUSY = 1.3  # PyTorch's threads spin, so a shared core slows it many times more than it slows us.
 _HEADINGS = ("Case", "Time", "First call", "Peak", "Against", "Its time", "Its peak", "Result", "Goal")

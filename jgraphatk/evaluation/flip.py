@@ -6,20 +6,23 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.tree_util import Partial
 
 from jgraphatk import models
-from jgraphatk.attacks.flip import make_link_problem, random_flips
+from jgraphatk.attacks.flip import Retraining, make_link_problem, random_flips
 from jgraphatk.attacks.portfolio import race_columns
 from jgraphatk.attacks.problem import Problem
+from jgraphatk.defenses import Defense, fit_pipeline
 from jgraphatk.errors import BudgetError
 from jgraphatk.evaluation.classification import Perturbations, classification_trial
 from jgraphatk.evaluation.links import fitter, held_out_scores, split_arrays
 from jgraphatk.evaluation.stages import Stages
-from jgraphatk.evaluation.trial import Trial, start
+from jgraphatk.evaluation.trial import Context, Trial, start
 from jgraphatk.graph import (
     Budget,
     Graph,
     Injection,
+    NodeSplit,
     check_injection,
     flip_budget,
     inject,
@@ -27,6 +30,7 @@ from jgraphatk.graph import (
     split_links,
 )
 from jgraphatk.graph.pairs import is_among
+from jgraphatk.models.build import node_model
 from jgraphatk.settings import FlipConfig, LinkFlipConfig
 from jgraphatk.settings.flip import FlipSettings
 from jgraphatk.settings.methods import NONE
@@ -48,7 +52,7 @@ def flip_trial(graph: Graph, config: FlipConfig, seed: int, stages: Stages | Non
       The trial's row, the attacked graph and the split.
     """
     with start(graph, config, seed, stages, FlipConfig) as context:
-        return classification_trial(context, Perturbations(_budget, random_flips, _usage, _kinds))
+        return classification_trial(context, Perturbations(_budget, random_flips, _usage, _kinds, _posed))
 
 
 def flip_links_trial(graph: Graph, config: LinkFlipConfig, seed: int, stages: Stages | None = None) -> Trial:
@@ -115,6 +119,18 @@ def flip_links_trial(graph: Graph, config: LinkFlipConfig, seed: int, stages: St
         return context.finish(
             split.digest, Trial(record, inject(visible, injection), split_arrays(split), {})
         )
+
+
+def _posed(context: Context, split: NodeSplit, problem: Problem) -> Problem:
+    """Under poisoning the victim is a training: of the attacker's GCN, or of the whole pipeline."""
+    config, graph = context.config, context.graph
+    if config.threat != "poisoning":
+        return problem
+    model, defense = models.gcn(graph.num_classes), Defense()
+    if config.access == "white_box":
+        model, defense = node_model(config, graph.num_classes), context.defense.for_attacker()
+    data = context.key("retraining"), model, split, problem.labels, config.schedule, config.unrolled_epochs
+    return problem.replace(victim=Retraining(*data, Partial(fit_pipeline, defense=defense)))
 
 
 def _budget(graph: Graph, config: FlipSettings) -> Budget:

@@ -13,7 +13,7 @@ from jgraphatk.settings.trial import NO_ATTACK, worst_method
 LOCAL_RATIO = 0.5
 
 _BLOCKS = {"attack_steps": 125, "block_size": None}
-_PRBCD = _BLOCKS | {"attack_loss": "tanh_margin", "step_size": None}
+_PRBCD = _BLOCKS | {"attack_loss": "probability_margin", "step_size": None}
 
 FLIP_ATTACKS = {
     "prbcd": Method("jgraphatk.attacks.flip.prbcd:prbcd", "projected gradients on random blocks", _PRBCD),

@@ -90,6 +90,14 @@ def select(matrix: SparseMatrix, keep: Bool[Array, "slots"], size: int) -> Spars
     return SparseMatrix(values, forward.replace(mirror=mirror), backward.replace(mirror=back))
 
 
+def row_range(matrix: SparseMatrix, first: Int[Array, ""], height: int) -> SparseMatrix:
+    """matrix[first : first + height] of a matrix on one device, in as many slots as the whole has."""
+    start, stop = matrix.pattern.offsets[0, first], matrix.pattern.offsets[0, first + height]
+    rows, columns, values = (jnp.roll(part, -start) for part in matrix.entries())
+    rows = jnp.where(jnp.arange(len(rows)) < stop - start, rows - first, height)
+    return from_sorted(Entries(rows, columns, values), (height, matrix.shape[1]))
+
+
 def clean_and_added(matrix: Operator) -> tuple[SparseMatrix, Entries]:
     """Of an adjacency, the CSR matrix that was laid out, and the entries of all blocks around it.
 

@@ -15,6 +15,7 @@ from jgraphatk.sparse.matrix import SparseMatrix
 from jgraphatk.sparse.operator import Operator
 
 _TILE_PAIRS_ON_CPU, _TILE_PAIRS = 2**11, 2**18
+_MANY_PAIRS, _CELLS_PER_PAIR = 2**16, 64
 
 
 def row_dots(pairs: Operator, matrix: Operator) -> Float[Array, "slots"]:
@@ -38,14 +39,21 @@ def row_dots(pairs: Operator, matrix: Operator) -> Float[Array, "slots"]:
         dense = jnp.concatenate(arrays)
         return pairs.pair_scores(dense, dense)
 
+    slots, (n, width) = len(pairs.entries().values), matrix.shape
+    if slots >= _MANY_PAIRS and n * max(n, width) <= _CELLS_PER_PAIR * slots:
+        # So many pairs, as an attack's candidates on a small graph are, cost more than all products do.
+        rows, columns, values = matrix.entries()
+        products = matrix @ jnp.zeros((width, n), values.dtype).at[columns, rows].add(values)
+        return products[pairs.entries()[:2]]
+
     is_dense = np.repeat([isinstance(block, DenseMatrix) for block in blocks], heights)
     _, columns, values = map(jnp.concatenate, zip(*(block.entries() for block in compressed), strict=True))
     first_slots = np.cumsum([0] + [len(block.values) for block in compressed])
-    slots = [
+    ends = [
         jnp.stack(block.pattern.row_slots(), 1)[: block.shape[0]] + int(first)
         for block, first in zip(compressed, first_slots, strict=False)
     ]
-    spans = jnp.concatenate(slots)
+    spans = jnp.concatenate(ends)
     if arrays:
         spans = jnp.where(is_dense[:, None], 0, spans[jnp.cumsum(~is_dense) - 1])
         with_dense, place = matrix @ jnp.concatenate(arrays).T, jnp.cumsum(is_dense) - 1

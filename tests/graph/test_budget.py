@@ -13,6 +13,7 @@ from jgraphatk.graph import (
     Injection,
     check_injection,
     dense_budget,
+    flip_budget,
     inject,
     injection_budget,
     make_graph,
@@ -230,3 +231,26 @@ def test_any_form_of_the_graph_has_the_same_budgets_and_checks(convert):
     check_injection(graph, INJECTION, BUDGET)
     with pytest.raises(BudgetError, match="already an edge"):
         check_injection(graph, INJECTION.replace(flipped_pairs=np.array([(2, 1)])), BUDGET)
+
+
+@pytest.mark.parametrize("ratio, allowed", [(0.29, 29), (0.5, 50), (0.999, 99)])
+def test_a_cap_is_the_ratio_of_the_clean_degree_rounded_down(ratio, allowed):
+    graph = make_graph(np.stack(np.triu_indices(101, 1), 1))
+    budget = flip_budget(graph, 100, ratio)
+
+    def check(count):
+        no_nodes = np.zeros((0, graph.num_features)), graph.edges[:0]
+        check_injection(graph, Injection(*no_nodes, flipped_edges=graph.edges[:count]), budget)
+
+    check(allowed)
+    with pytest.raises(BudgetError, match=f"{allowed + 1} flips at node 0, against its cap of {allowed}"):
+        check(allowed + 1)
+
+
+@pytest.mark.parametrize(
+    "flips, ratio, cause",
+    [(0, None, "at least 1"), (4, None, "3 pairs"), (1, 0.5, "no pair"), (1, float("nan"), "finite")],
+)
+def test_budgets_of_flips_that_cannot_be_spent_are_refused(flips, ratio, cause):
+    with pytest.raises(InputError, match=cause):
+        flip_budget(make_graph([(0, 1), (1, 2)]), flips, ratio)

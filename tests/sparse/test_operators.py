@@ -396,6 +396,7 @@ def test_a_long_edge_list_is_right_and_holds_no_array_of_slots_by_width(monkeypa
     monkeypatch.setattr(kernels, "_TILE_ENTRIES", 1000)
     rows, columns = np.random.default_rng(0).integers((ROWS, COLUMNS), size=(50_001, 2)).T
     values, left, right = normal(14, len(rows)) / 100, normal(15, ROWS, 64), normal(16, COLUMNS, 64)
+    values = np.where((np.arange(len(rows)) // 2500) % 3, values, 0)  # Whole tiles of zeros are passed over.
 
     def run(values, right):
         product, pull_back = jax.vjp(lambda v, r: EdgeList(rows, columns, v, MATRIX.shape) @ r, values, right)

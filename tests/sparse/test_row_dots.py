@@ -21,12 +21,15 @@ def stacked(dense, kinds, devices):
     return BlockMatrix(blocks, tuple((start, 0) for start in starts)) if kinds else blocks[0]
 
 
-@pytest.mark.parametrize(("kinds", "devices"), [((), 4), (("csr",), 2), (("dense", "csr", "dense"), 1)])
-def test_dots_and_their_derivatives_match_dense_numpy(kinds, devices):
+@pytest.mark.parametrize(
+    ("kinds", "devices", "count"),
+    [((), 4, 5000), (("csr",), 2, 5000), (("dense", "csr", "dense"), 1, 5000), (("dense",), 1, 2**16)],
+)
+def test_dots_and_their_derivatives_match_dense_numpy(kinds, devices, count):
     rng, n = np.random.default_rng(0), 41 + 3 * len(kinds)
     dense = np.float32(rng.normal(size=(n, 50)) * (rng.random((n, 50)) < rng.random((n, 1)) ** 3))
     dense[[0, 40]], dense[7] = 0, 1  # Empty rows at both ends, and a full one.
-    ends, weights = rng.integers(n, size=(5000, 2)), np.float32(rng.normal(size=5000))
+    ends, weights = rng.integers(n, size=(count, 2)), np.float32(rng.normal(size=count))
 
     @jax.jit
     def compute(matrix, pairs):

@@ -1,5 +1,7 @@
 """Which pairs an attack looks at, and which of them its budget lets it flip."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
@@ -9,6 +11,10 @@ from jgraphatk.attacks.flip.links import LinkProblem
 from jgraphatk.attacks.flip.poisoning import Retraining
 from jgraphatk.attacks.problem import Problem
 from jgraphatk.errors import BudgetError
+from jgraphatk.sparse.kernels import gather
+
+# From a step's number to its pairs, and to which of them may be flipped.
+Sampler = Callable[[Int[Array, ""]], tuple[Int[Array, "size 2"], Bool[Array, "size"]]]
 
 _BLOCK, _POISONING_BLOCK, _BLOCK_PER_FLIP = 250_000, 50_000, 4
 
@@ -48,34 +54,42 @@ def block_slots(problem: Problem, block_size: int | None) -> int:
 
 
 def anchors(problem: Problem) -> Bool[Array, "n"]:
-    """The nodes at which flips matter: the targets and their neighbours, or in poisoning the fewer of the
-    targets and the training nodes."""
+    """Where flips matter: at the targets and their neighbours or, in poisoning, at the training nodes.
+
+    A poisoner with fewer targets than training nodes stays at the targets.
+    """
     targets = target_nodes(problem)
     if isinstance(problem.victim, Retraining):
         return jnp.where(targets.sum() < problem.is_train.sum(), targets, problem.is_train)
     return targets | (problem.graph.adjacency @ jnp.float32(targets) > 0)
 
 
-class Sampler:
-    """Draws blocks of pairs with one end among the `anchors`.
+def sampler(key: PRNGKeyArray, problem: Problem, size: int, steps: int) -> Sampler:
+    """Draws a block of pairs for each step, with one end among the `anchors`.
 
     Each anchor is paired with a run of consecutive nodes from a random start. All its partners are equally
     likely, and no ordered pair comes twice, so that a block of few anchors does not fill up with repeats.
     """
+    n, is_anchor = problem.num_nodes, anchors(problem)
+    (nodes,), count = jnp.nonzero(is_anchor, size=n), is_anchor.sum(dtype=jnp.int32)
+    # All draws and divisions are made here. In a loop, XLA would repeat them for each use of a pair.
+    starts, turns, shifts = jnp.split(random_numbers(key, n + 2 * steps), [n, n + steps])
+    run, place = jnp.divmod(jnp.arange(size, dtype=jnp.int32), -(-size // count))
+    partners, turns, shifts = (starts[run] % n + place) % n, turns % count, shifts % n
 
-    def __init__(self, problem: Problem, size: int) -> None:
-        is_anchor, self.problem = anchors(problem), problem
-        (self.nodes,), self.count = jnp.nonzero(is_anchor, size=problem.num_nodes), is_anchor.sum()
-        self.turn, self.step = jnp.divmod(jnp.arange(size), -(-size // self.count))
+    def wrapped(numbers: Array, limit: Array | int) -> Array:
+        return jnp.where(numbers < limit, numbers, numbers - limit)
 
-    def __call__(self, key: PRNGKeyArray) -> tuple[Int[Array, "size 2"], Bool[Array, "size"]]:
-        """The pairs, and which of them may be flipped."""
-        n, (first_key, start_key) = self.problem.num_nodes, jax.random.split(key)
-        nodes = self.nodes[(jnp.arange(n) + jax.random.randint(first_key, (), 0, self.count)) % self.count]
-        nodes, starts = jax.lax.optimization_barrier((nodes, jax.random.randint(start_key, (n,), 0, n)))
-        first, second = nodes[self.turn], (starts[self.turn] + self.step) % n
-        allowed = may_flip(self.problem, first, second) & (self.step < n)
-        return jnp.stack([first, second], 1, dtype=jnp.int32), allowed
+    def sample(step: Array) -> tuple[Array, Array]:
+        first, second = gather(nodes, wrapped(run + turns[step], count)), wrapped(partners + shifts[step], n)
+        return jnp.stack([first, second], 1, dtype=jnp.int32), may_flip(problem, first, second) & (place < n)
+
+    return sample
+
+
+def random_numbers(key: PRNGKeyArray, count: int) -> Int[Array, "count"]:
+    """Uniform numbers of 31 bits. Their remainders compile in a third of the time of `randint`."""
+    return (jax.random.bits(key, (count,), jnp.uint32) >> 1).astype(jnp.int32)
 
 
 def highest(pairs: Int[Array, "slots 2"], scores: Float[Array, "slots"], count: int) -> Flips:

@@ -8,20 +8,20 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from jgraphatk.attacks.driver import run
-from jgraphatk.attacks.flip.candidates import Sampler, block_slots, extended, highest
-from jgraphatk.attacks.flip.interface import Flips, attack, mean_harm
+from jgraphatk.attacks.flip.candidates import block_slots, extended, highest, sampler
+from jgraphatk.attacks.flip.interface import Flips, attack, checked_loss, mean_harm
 from jgraphatk.attacks.flip.poisoning import differentiable
 from jgraphatk.attacks.losses import cross_entropy, margin, node_harm
 from jgraphatk.attacks.problem import Problem
 from jgraphatk.graph import Injection
 
-# From a round's key, the flips so far and a count to that many more, the best first, and the present harm.
-Proposer = Callable[[PRNGKeyArray, Flips, int], tuple[Flips, Array]]
+# From a round's number, the flips so far and a count to that many more, the best first, and the round's loss.
+Proposer = Callable[[Array, Flips, int], tuple[Flips, Array]]
 
 _SPARE_FACTOR, _SPARE = 4, 256  # Some proposals are repeats, or find their node's cap used up.
 
 
-def in_rounds(key: PRNGKeyArray, problem: Problem, propose: Proposer, rounds: int) -> Injection:
+def in_rounds(problem: Problem, propose: Proposer, rounds: int) -> Injection:
     """Spreads the budget evenly over at most that many rounds, each of which takes its best proposals."""
     budget = problem.budget.edge_flips
     rounds = min(rounds, budget)
@@ -29,8 +29,8 @@ def in_rounds(key: PRNGKeyArray, problem: Problem, propose: Proposer, rounds: in
     count = _SPARE + _SPARE_FACTOR * (budget // rounds)
 
     def step(index: Array, flips: Flips) -> tuple[Flips, Array]:
-        ranked, harm = propose(jax.random.fold_in(key, index), flips, count)
-        return extended(problem, flips, ranked, totals[index]), -harm
+        ranked, loss = propose(index, flips, count)
+        return extended(problem, flips, ranked, totals[index]), loss
 
     result = run(step, Flips.none(budget), rounds)
     return result.state.injection(problem, result.losses)
@@ -54,10 +54,13 @@ def grbcd(
     Returns:
       The flips, and minus the loss before each round.
     """
-    sample, victim = Sampler(problem, block_slots(problem, block_size)), differentiable(problem)
+    sample, victim = (
+        sampler(key, problem, block_slots(problem, block_size), attack_steps),
+        differentiable(problem),
+    )
 
-    def propose(key: PRNGKeyArray, flips: Flips, count: int) -> tuple[Flips, Array]:
-        fresh, allowed = sample(key)
+    def propose(index: Array, flips: Flips, count: int) -> tuple[Flips, Array]:
+        fresh, allowed = sample(index)
 
         def harm(weights: Array) -> Array:
             logits = victim(flips.joined(Flips(fresh, weights)).applied(problem))
@@ -66,6 +69,7 @@ def grbcd(
             return mean_harm(problem.replace(is_target=is_target), logits, cross_entropy)
 
         value, gradient = jax.value_and_grad(harm)(jnp.zeros(len(fresh), jnp.float32))
-        return highest(fresh, jnp.where(allowed, gradient, 0), count), value
+        gradient = jnp.where(allowed, gradient, 0)
+        return highest(fresh, gradient, count), checked_loss(value, gradient)
 
-    return in_rounds(key, problem, propose, attack_steps)
+    return in_rounds(problem, propose, attack_steps)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jgraphatk.attacks.losses import Loss, node_harm
 from jgraphatk.attacks.problem import Attack, Problem, compile_attack
-from jgraphatk.errors import BudgetError
+from jgraphatk.errors import BudgetError, DivergedError
 from jgraphatk.graph import GraphArrays, Injection
 from jgraphatk.graph.attaching import flip_edges
 from jgraphatk.settings import FlipConfig
+from jgraphatk.tracing import is_traced
 
 
 class Flips(NamedTuple):
@@ -53,13 +54,30 @@ def mean_harm(problem: Problem, logits: Float[Array, "n classes"], loss: Loss) -
     return node_harm(problem, logits, loss).sum() / problem.is_target.sum()
 
 
-def attack(function: Attack) -> Attack:
-    """Compiles an attack whose settings are those of `flip`, and which needs a budget of flips."""
+def checked_loss(value: Float[Array, ""], gradient: Array) -> Float[Array, ""]:
+    """A step's entry in the trace of losses: minus the harm, or NaN if its gradient is not finite."""
+    return jnp.where(jnp.isfinite(gradient).all(), -value, jnp.nan)
+
+
+def attack(function: Attack, reads_victim: bool = True) -> Attack:
+    """Compiles an attack whose settings are those of `flip`. A plain call raises if the attack diverged."""
+    compiled = compile_attack(FlipConfig, function)
 
     @functools.wraps(function)
-    def with_flips(key: jax.Array, problem: Problem, **settings: object) -> Injection:
+    def checked(key: PRNGKeyArray, problem: Problem, **settings: Any) -> Injection:
         if not problem.budget.edge_flips:
             raise BudgetError("this attack flips edges, and the budget allows none; use flip_budget")
-        return function(key, problem, **settings)
+        injection = compiled(key, problem if reads_victim else problem.replace(victim=None), **settings)
+        # A gradient of NaN chooses no flip, which would pass for a robust model.
+        if not (is_traced() or injection.losses is None or np.isfinite(injection.losses).all()):
+            raise DivergedError(
+                "the attack's gradient is not finite; scale the features, or use `attack=worst`"
+            )
+        return injection
 
-    return compile_attack(FlipConfig, with_flips)  # type: ignore[return-value]
+    return cast(Attack, checked)
+
+
+def blind_attack(function: Attack) -> Attack:
+    """An `attack` that does not read the victim, so that all victims share one compilation."""
+    return attack(function, reads_victim=False)

@@ -10,7 +10,7 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int
 
 from jgraphatk.attacks.problem import Problem
-from jgraphatk.errors import InputError
+from jgraphatk.errors import InputError, SettingError
 from jgraphatk.graph import Budget, GraphArrays, GraphLike, to_arrays
 from jgraphatk.graph.making import checked_edges
 from jgraphatk.tracing import is_traced
@@ -20,6 +20,12 @@ class LinkProblem(Problem):
     """A `Problem` whose `labels`, `is_target` and logits have a row for each of `pairs`, and two classes."""
 
     pairs: Int[Array, "targets 2"]
+
+
+def require_classifier(problem: Problem, attack: str) -> None:
+    """Raises `SettingError` if an attack that reads the nodes' labels is given a `LinkProblem`."""
+    if isinstance(problem, LinkProblem):
+        raise SettingError(f"{attack} attacks node classifiers; against a link predictor use prbcd or grbcd")
 
 
 def make_link_problem(

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jgraphatk.attacks.flip.candidates import caps, extended, may_flip
-from jgraphatk.attacks.flip.interface import Flips, attack
+from jgraphatk.attacks.flip.interface import Flips, blind_attack
+from jgraphatk.attacks.flip.links import require_classifier
 from jgraphatk.attacks.losses import margin, node_harm
 from jgraphatk.attacks.problem import Problem
 from jgraphatk.graph import Injection
@@ -16,7 +17,7 @@ _BATCH = 8
 _LEAST_DEGREE, _MAX_STATISTIC = 2, 0.004  # Of the degree test.
 
 
-@attack
+@blind_attack
 def nettack(key: PRNGKeyArray, problem: Problem, *, degree_test: bool = True) -> Injection:
     """Greedily flips the pair at a target that lowers its margin most under Â²XW (Zügner et al. 2018).
 
@@ -32,6 +33,7 @@ def nettack(key: PRNGKeyArray, problem: Problem, *, degree_test: bool = True) ->
     Returns:
       The flips.
     """
+    require_classifier(problem, "nettack")
     budget, n, adjacency = problem.budget.edge_flips, problem.num_nodes, problem.graph.adjacency
     first, second = problem.surrogate_weights()
     messages, normalized = problem.graph.features @ (first @ second), adjacency.normalized()

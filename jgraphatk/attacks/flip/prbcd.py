@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from jgraphatk.attacks.driver import run
-from jgraphatk.attacks.flip.candidates import Sampler, affordable, block_slots, distinct, highest, rounded
-from jgraphatk.attacks.flip.interface import Flips, attack, mean_harm
+from jgraphatk.attacks.flip.candidates import affordable, block_slots, distinct, highest, rounded, sampler
+from jgraphatk.attacks.flip.interface import Flips, attack, checked_loss, mean_harm
 from jgraphatk.attacks.flip.poisoning import differentiable
 from jgraphatk.attacks.losses import LOSSES
 from jgraphatk.attacks.problem import Problem
@@ -19,7 +19,7 @@ from jgraphatk.settings.flip import LOCAL_RATIO
 _RESAMPLING_SHARE = 0.8  # Of the steps. The rest fine-tune one block with shrinking steps.
 _ROUNDINGS = 20
 _KEPT_PER_FLIP, _LEAST_KEPT = 8, 2048
-_PACE = 0.1
+_LARGEST_STEP = 0.7  # What a normalised step adds to the weight of the steepest pair.
 
 
 @attack
@@ -28,10 +28,9 @@ def prbcd(
     problem: Problem,
     *,
     attack_steps: int = 125,
-    attack_loss: str = "tanh_margin",
+    attack_loss: str = "probability_margin",
     block_size: int | None = None,
     step_size: float | None = None,
-    pace: float = 0.1,
 ) -> Injection:
     """Projected randomised block coordinate descent (Geisler et al. 2021).
 
@@ -42,7 +41,7 @@ def prbcd(
       key: for the blocks and the rounding.
       problem: the victim, the graph, the targets and a `flip_budget`.
       attack_steps: the number of gradient steps.
-      attack_loss: "tanh_margin", "probability_margin" or "cross_entropy".
+      attack_loss: "probability_margin", "tanh_margin" or "cross_entropy".
       block_size: the pairs of a block. The default is 250,000, or 50,000 against a `Retraining`, and at least
         four for each flip.
       step_size: PyTorch Geometric's `lr`: the mean loss's gradient is scaled by this × flips / nodes. By
@@ -66,28 +65,28 @@ def prbcd(
         differentiable(problem),
     )
     kept = min(size // 2, max(_LEAST_KEPT, _KEPT_PER_FLIP * budget))
-    sample, last_draw = Sampler(problem, size - kept), int(_RESAMPLING_SHARE * attack_steps)
-    block_key, rounding_key = jax.random.split(key)
+    (block_key, rounding_key), last_draw = jax.random.split(key), int(_RESAMPLING_SHARE * attack_steps)
+    sample = sampler(block_key, problem, size - kept, last_draw + 1)
 
     @jax.jit
     def harm(flips: Flips) -> Array:
         return mean_harm(problem, victim(flips.applied(problem)), LOSSES[attack_loss])
 
     def step(index: Array, flips: Flips) -> tuple[Flips, Array]:
-        fresh, allowed = sample(jax.random.fold_in(block_key, jnp.minimum(index, last_draw)))
+        fresh, allowed = sample(jnp.minimum(index, last_draw))
         pairs, weights = flips.joined(Flips(fresh, jnp.zeros(len(fresh), jnp.float32)))
         value, gradient = jax.value_and_grad(lambda weights: harm(Flips(pairs, weights)))(weights)
         gradient = jnp.where(jnp.append(flips.weights > 0, allowed), gradient, 0)
+        loss = checked_loss(value, gradient)
         if step_size is None:
-            steepest = jax.lax.top_k(gradient, budget)[0].clip(min=0).mean()
-            rate = pace / jnp.maximum(steepest, 1e-30)
+            rate = _LARGEST_STEP / gradient.max(initial=1e-30)
         else:
             rate = step_size * budget / problem.num_nodes
         rate /= jnp.sqrt(jnp.maximum(index - last_draw, 0) + 1)
         flips = distinct(problem, highest(pairs, weights + rate * gradient, kept))
         if problem.budget.flips_per_degree is None:
-            return flips._replace(weights=project(flips.weights, budget)), -value
-        return affordable(problem, flips._replace(weights=flips.weights.clip(max=1)), budget), -value
+            return flips._replace(weights=project(flips.weights, budget)), loss
+        return affordable(problem, flips._replace(weights=flips.weights.clip(max=1)), budget), loss
 
     def judge(_: Array, flips: Flips) -> tuple[Flips, Array]:
         return flips, -harm(rounded(problem, flips, budget).packed(budget))
@@ -109,7 +108,7 @@ def lrbcd(
     problem: Problem,
     *,
     attack_steps: int = 125,
-    attack_loss: str = "tanh_margin",
+    attack_loss: str = "probability_margin",
     block_size: int | None = None,
     step_size: float | None = None,
 ) -> Injection:

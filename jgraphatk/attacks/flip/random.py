@@ -4,8 +4,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from jgraphatk.attacks.flip.candidates import distinct, extended, may_flip, target_nodes
-from jgraphatk.attacks.flip.interface import Flips, attack
+from jgraphatk.attacks.flip.candidates import distinct, extended, may_flip, random_numbers, target_nodes
+from jgraphatk.attacks.flip.interface import Flips, blind_attack
+from jgraphatk.attacks.flip.links import require_classifier
 from jgraphatk.attacks.problem import Problem
 from jgraphatk.graph import Injection
 from jgraphatk.sparse.building import clean_and_added, values_at
@@ -15,10 +16,11 @@ _DRAWS_PER_FLIP, _SPARE_DRAWS = 8, 1024  # Some draws are repeats, or not allowe
 
 def _random_pairs(key: PRNGKeyArray, problem: Problem) -> tuple[Int[Array, "draws 2"], Bool[Array, "draws"]]:
     """Pairs of a random target and a random node, and which of them may be flipped."""
-    shape, n = (_SPARE_DRAWS + _DRAWS_PER_FLIP * problem.budget.edge_flips,), problem.num_nodes
-    (first_key, second_key), is_target = jax.random.split(key), target_nodes(problem)
-    first = jnp.nonzero(is_target, size=n)[0][jax.random.randint(first_key, shape, 0, is_target.sum())]
-    second = jax.random.randint(second_key, shape, 0, n)
+    n, is_target = problem.num_nodes, target_nodes(problem)
+    draws = random_numbers(key, 2 * (_SPARE_DRAWS + _DRAWS_PER_FLIP * problem.budget.edge_flips)).reshape(
+        2, -1
+    )
+    first, second = jnp.nonzero(is_target, size=n)[0][draws[0] % is_target.sum()], draws[1] % n
     return jnp.stack([first, second], 1, dtype=jnp.int32), may_flip(problem, first, second)
 
 
@@ -29,7 +31,7 @@ def _first_affordable(problem: Problem, pairs: Array, allowed: Array) -> Injecti
     )
 
 
-@attack
+@blind_attack
 def random_flips(key: PRNGKeyArray, problem: Problem) -> Injection:
     """The control: each flip is between a random target and a random node. Nearly all are additions.
 
@@ -43,7 +45,7 @@ def random_flips(key: PRNGKeyArray, problem: Problem) -> Injection:
     return _first_affordable(problem, *_random_pairs(key, problem))
 
 
-@attack
+@blind_attack
 def dice(key: PRNGKeyArray, problem: Problem) -> Injection:
     """Delete internally, connect externally (Waniek et al. 2018), at the targets.
 
@@ -57,6 +59,7 @@ def dice(key: PRNGKeyArray, problem: Problem) -> Injection:
     Returns:
       The flips.
     """
+    require_classifier(problem, "dice")
     (add_key, delete_key, coin_key), labels = jax.random.split(key, 3), problem.labels
     adjacency, _ = clean_and_added(problem.graph.adjacency)
     new, may_add = _random_pairs(add_key, problem)

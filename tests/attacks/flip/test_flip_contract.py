@@ -1,0 +1,96 @@
+"""What every attack that flips edges promises."""
+
+import functools
+import inspect
+import math
+import operator
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jgraphatk import data
+from jgraphatk.attacks.flip import make_problem, prbcd, random_flips, worst
+from jgraphatk.attacks.losses import success_rate
+from jgraphatk.errors import BudgetError, DivergedError
+from jgraphatk.graph import (
+    check_injection,
+    flip_budget,
+    inject,
+    injection_budget,
+    make_graph,
+    split_nodes,
+    with_sides,
+)
+from jgraphatk.settings.flip import FLIP_ATTACKS
+
+KEY = jax.random.key(0)
+NAMES = [name for name in FLIP_ATTACKS if name not in ("none", "worst")]
+
+
+def quick(name):
+    """The attack, without the degree test that few flips pass on so small a graph."""
+    return functools.partial(FLIP_ATTACKS[name].load(), **{"degree_test": False} if name == "nettack" else {})
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in ("lrbcd", "metattack")])
+def test_it_spends_the_budget_and_optimised_flips_do_more_harm_than_random_ones(name, graph, problem):
+    injection = quick(name)(KEY, problem)
+    check_injection(graph, injection, problem.budget)
+    assert len(injection.used_flips()) == 6
+    if name in ("prbcd", "grbcd", "nettack"):
+        attacked, control = (inject(problem.graph, each) for each in (injection, random_flips(KEY, problem)))
+        assert success_rate(problem, problem.victim(attacked)) > success_rate(
+            problem, problem.victim(control)
+        )
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "prbcd"])
+def test_under_jit_and_vmap_it_keeps_the_caps_and_the_two_sides(name, graph, split, problem):
+    sides = np.arange(40) % 2 == 1
+    edges = graph.edges[np.not_equal(*sides[graph.edges].T)]
+    graph = with_sides(make_graph(edges, graph.features, graph.labels), sides)
+    narrow = make_problem(problem.victim, graph, split, flip_budget(graph, 6, 0.5), target_class=1)
+    batched = jax.jit(jax.vmap(lambda key: quick(name)(key, narrow))).trace(keys := jax.random.split(KEY))
+    batched.lower(lowering_platforms=("cuda", "tpu"))
+    batch = jax.device_get(batched.lower().compile()(keys))
+    for index in range(2):
+        injection = jax.tree.map(operator.itemgetter(index), batch)
+        check_injection(graph, injection, narrow.budget)
+        assert len(injection.used_flips()) >= 2
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_library_and_the_command_line_have_the_same_defaults(name):
+    method = FLIP_ATTACKS[name]
+    assert (inspect.unwrap(method.load()).__kwdefaults__ or {}) == method.defaults
+
+
+def test_a_gradient_that_is_not_finite_is_an_error_and_a_masked_gradient_in_worst(problem):
+    def victim(graph):
+        degrees = graph.adjacency.row_sums()[:, None]
+        return jax.lax.stop_gradient(problem.victim(graph)) + jnp.sqrt(degrees - degrees)
+
+    broken = problem.replace(victim=jax.tree_util.Partial(victim))
+    with pytest.raises(DivergedError, match="not finite"):
+        prbcd(KEY, broken)
+    race = worst(KEY, broken).race
+    assert race.masked_gradient and race.winner == "prbcd_transfer" and race.harms["prbcd"] == 0
+
+
+def test_budgets_that_an_attack_cannot_spend_are_refused(graph, problem):
+    with pytest.raises(BudgetError, match="allows none"):
+        prbcd(KEY, problem.replace(budget=injection_budget(graph, 1)))
+    with pytest.raises(BudgetError, match="too small for 6 flips"):
+        prbcd(KEY, problem, block_size=11)
+
+
+@pytest.mark.parametrize("name", ["prbcd", "grbcd", "metattack", "nettack"])
+def test_no_array_has_an_entry_for_every_pair(name, problem):
+    graph = data.synthetic(50_000, mean_degree=2, features=24, classes=3, words_per_node=2)
+    split = split_nodes(KEY, graph, train=0.002)
+    large = make_problem(problem.victim, graph, split, flip_budget(graph, 2500))
+    shapes = set(re.findall(r"\[([\d,]+)\]", str(jax.make_jaxpr(lambda key: quick(name)(key, large))(KEY))))
+    assert 50_000 < max(math.prod(map(int, shape.split(","))) for shape in shapes) < 50_000**2 / 20
