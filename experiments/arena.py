@@ -16,7 +16,7 @@ from jgraphatk.settings.defenses import DEFENSES, LINK_DEFENSES
 
 FOUR_GRAPHS = ["cora", "citeseer", "pubmed", "cs"]
 BACKDOOR_GRIDS: list[dict[str, Any]] = [
-    {"dataset": "cora", "attack": [name for name in BACKDOORS if name != "none"]},
+    {"dataset": "cora", "attack": [name for name in BACKDOORS if name not in ("none", "twins", "worst")]},
     {"dataset": "cora", "attack": "adaptive", "bridges_per_pair": 2},
     {"dataset": "cora", "attack": "adaptive", "detector_weight": 1.0},
 ]
