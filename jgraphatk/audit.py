@@ -72,9 +72,8 @@ def audit(graph: Graph | None = None, *, progress: Progress | None = None, **set
     run = AuditConfig(**{name: settings.pop(name) for name in AuditConfig.settings() if name in settings})
     if graph is not None:
         settings |= {"dataset": _name_of(graph, settings)}
-    results = run_audit(
-        audit_grid(TASKS[run.task].config, **settings), run, progress or Progress(), graph=graph
-    )
+    configs = audit_grid(TASKS[run.task].config, **settings)
+    results = run_audit(configs, run, progress or Progress(), graph=graph)
     found = conclude(results, store := Store(run.out))
     raise_failures(results, store)
     return found
@@ -109,11 +108,9 @@ def run_audit(
     If all of the user's configs fail in the first seed, it stops there.
     """
     references = [reference for config in configs for reference in _references(config)]
-    jobs, store = (
-        on_graph(plan([*configs, *references], run.seed_range, run.save_graphs), graph),
-        Store(run.out),
-    )
+    jobs = on_graph(plan([*configs, *references], run.seed_range, run.save_graphs), graph)
     vital = {job.trial_id for job in on_graph(plan(configs, run.seed_range[:1]), graph)}
+    store = Store(run.out)
     missing = [job for job in jobs if not store.has(job)]
     return complete(store, jobs, missing, run, progress, threaded, graph, vital)
 
@@ -145,10 +142,7 @@ def _name_of(graph: Graph, settings: Mapping[str, Any]) -> str:
 def _references(config: TrialConfig) -> list[TrialConfig]:
     """The task's default model under the same attack and, if the task has one, an MLP under none."""
     kind, settings = type(config), config.settings()
-    plain = {
-        name: value
-        for name, value in vars(config).items()
-        if settings[name].group not in ("model", "defense")
-    }
+    kept = [name for name in settings if settings[name].group not in ("model", "defense")]
+    plain = {name: getattr(config, name) for name in kept}
     floor = [plain | {"model": FLOOR, "attack": NONE}] * (FLOOR in (settings["model"].methods or {}))
     return [kind(**effective(kind, point)) for point in (plain, *floor)]
