@@ -1,6 +1,5 @@
 """The tables that commands print. They are the report's, and a task's lack their paired differences."""
 
-import itertools
 import textwrap
 from collections.abc import Iterator, Sequence
 
@@ -83,13 +82,12 @@ def _table(table: TextTable) -> str:
 
 
 def _block(table: TextTable) -> str:
-    # A group of one column may have the longer name.
-    alone = {group for group, columns in table.spans if columns == 1}
-    rows = [[title.rjust(len(group) * (group in alone)) for group, title in table.header], *table.rows]
-    widths = iter(2 + max(map(len, column)) for column in zip(*rows, strict=True))
-    spans = ((group, sum(itertools.islice(widths, columns)) - 2) for group, columns in table.spans)
-    ruled = (
-        f" {group} ".center(span, "-") if 0 < len(group) < span - 3 else group.rjust(span)
-        for group, span in spans
-    )
-    return f"  {'  '.join(ruled)}\n{align(rows, table.labels)}"
+    rows, groups, start = [[title for _, title in table.header], *table.rows], [], 0
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for group, columns in table.spans:
+        span = sum(widths[start : start + columns]) + 2 * (columns - 1)
+        if len(group) > span:
+            rows[0][start] = rows[0][start].rjust(widths[start] + len(group) - span)
+        groups.append(f" {group} ".center(span, "-") if 0 < len(group) < span - 3 else group.rjust(span))
+        start += columns
+    return f"  {'  '.join(groups)}\n{align(rows, table.labels)}"

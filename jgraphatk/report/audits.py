@@ -73,12 +73,14 @@ class Audit:
         return "RAUC" if len(self.floor) else "Mean over the ladder"
 
     def area(self, curve: Curve) -> pd.Series:
-        """By seed, the RAUC or, without an MLP, the curve's mean height."""
-        budgets = [0, *self.ladder.rungs]
-        if self.floor.empty:
-            return pd.Series(np.trapezoid(curve.values, budgets) / budgets[-1], curve.values.index)
-        seeds = curve.values.index.intersection(self.floor.index)
-        return pd.Series(rauc(budgets, curve.values.loc[seeds], self.floor[seeds]), seeds)
+        """By seed, the RAUC or, without an MLP, the curve's mean height between its outer rungs."""
+        rungs, attacked = self.ladder.rungs, curve.values.iloc[:, 1:]
+        if len(self.floor):
+            seeds = curve.values.index.intersection(self.floor.index)
+            return pd.Series(rauc([0, *rungs], curve.values.loc[seeds], self.floor[seeds]), seeds)
+        if len(rungs) == 1:
+            return attacked.iloc[:, 0]
+        return pd.Series(np.trapezoid(attacked, rungs) / np.ptp(rungs), attacked.index)
 
     def lead(self, curve: Curve) -> Paired:
         """A curve's area minus the plain model's. It has no seeds if there is no such comparison."""

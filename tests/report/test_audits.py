@@ -12,8 +12,7 @@ from jgraphatk.report.audit_tables import audit_tables
 from jgraphatk.report.audits import audits
 from jgraphatk.report.figures import plots
 from jgraphatk.report.study import make_study
-from jgraphatk.settings import TASKS, BackdoorConfig, InjectConfig
-from jgraphatk.settings.tasks import Ladder
+from jgraphatk.settings import BackdoorConfig, InjectConfig
 from jgraphatk.sweeps import read_results
 
 RACE = {"adapted": 1, "worst_attack": "greedy", "masked_gradient": 0}
@@ -114,8 +113,7 @@ def test_areas_are_compared_only_over_the_same_budgets_and_conditions(climb, tmp
     assert gat.lead(gat.curves[0]).mean == 0
 
 
-def test_a_backdoors_curve_rises_and_has_no_mlp(add, tmp_path, monkeypatch):
-    monkeypatch.setitem(TASKS, "backdoor", TASKS["backdoor"]._replace(ladder=Ladder("poison_rate", (), "")))
+def test_a_backdoors_curve_rises_and_has_no_mlp(add, tmp_path):
     for defense, rates in {"none": (0.8, 0.6), "prune": (0.2, 0.43)}.items():
         for budget, rate in zip((0.01, 0.02), rates, strict=True):
             add(tmp_path, BackdoorConfig(poison_rate=budget, defense=defense), asr_at_fpr5=rate, adapted=1)
@@ -123,7 +121,7 @@ def test_a_backdoors_curve_rises_and_has_no_mlp(add, tmp_path, monkeypatch):
     assert audit.plain.values.iloc[0].tolist() == [0.05, 0.8, 0.8]
     found = audit_finding(study, audit, audit.curves[0])
     assert "gae + prune holds up better than a plain gae" in found.headline
-    assert "Mean over the ladder is 22.0%" in dict(found.facts)["Area"] and "MLP" not in str(found)
+    assert "Mean over the ladder is 31.5%" in dict(found.facts)["Area"] and "MLP" not in str(found)
 
 
 def test_the_page_opens_with_the_audit_and_lists_flipped_nodes_by_their_ids(add, climb, tmp_path):
