@@ -268,6 +268,7 @@ def test_the_formats_of_networkx(tmp_path, suffix, save):
             + " edge [source 1 target 2]" * 2
             + " edge [source 3 target 1] ]",
         ),
+        ("g.adjlist", "1: 2, 3\n2: 1\n3:\n"),
         ("g.adjlist", "# note\n1 2 3\n\n2\n3 1\n"),
     ],
 )

@@ -27,7 +27,7 @@ from jgraphatk.settings import DataConfig
 from jgraphatk.text import listing, plain_name
 
 _NAMES = {
-    "adjacency": r"adj(acency)?( matrix)?|a|net(work)?",
+    "adjacency": r"adj(acency)?( matrix)?|a|net(work)?|homo",
     "edges": r"edges?( index| list)?",
     "weights": r"edge weights?",
     "features": r"(node )?(feat(ure)?s?|attr(ibute)?s?)( matrix)?|x",
@@ -58,7 +58,8 @@ class ArrayFile:
                 f"{self.path}: {role} holds Python objects, which are never unpickled; convert it"
             )
         elif needed:
-            raise InputError(f"{self.path} has {listing(list(self.arrays))}; name one of its arrays {role}")
+            wanted = "edges or adj" if role == "edges" else role
+            raise InputError(f"{self.path} has {listing(list(self.arrays))}; name one of its arrays {wanted}")
         return array
 
 

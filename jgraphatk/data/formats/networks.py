@@ -114,11 +114,16 @@ def _parse_pajek(text: str) -> nx.Graph:
     return graph
 
 
+def _parse_adjacency_list(text: str) -> nx.Graph:
+    """NetworkX would keep the punctuation of "0: 1, 2" in the ids."""
+    return nx.parse_adjlist(re.findall(r"(?m)^[^#\n]*\w[^#\n]*", re.sub(r"[,;]|:(?!\S)", " ", text)))
+
+
 _PARSERS: dict[str, tuple[str, Callable[[str], Any]]] = {
     ".graphml": ("GraphML", _parse_graphml),
     ".xml": ("GraphML", _parse_graphml),
     ".gml": ("GML", _parse_gml),
     ".gexf": ("GEXF", lambda text: nx.read_gexf(io.BytesIO(text.encode()))),
     ".net": ("Pajek", _parse_pajek),
-    ".adjlist": ("adjacency list", lambda text: nx.parse_adjlist(re.findall(r"(?m)^[^#\n]*\w[^#\n]*", text))),
+    ".adjlist": ("adjacency list", _parse_adjacency_list),
 }
