@@ -29,7 +29,14 @@ class Run(NamedTuple):
     losses: Float[Array, "steps"]
 
 
-def run(step: Step, start: Any, steps: int, end_round: Step | None = None, period: int = 1) -> Run:
+def run(
+    step: Step,
+    start: Any,
+    steps: int,
+    end_round: Step | None = None,
+    period: int = 1,
+    stop: Array | int | None = None,
+) -> Run:
     """Takes `steps` steps from the state `start`, in one compiled loop.
 
     Args:
@@ -39,20 +46,21 @@ def run(step: Step, start: Any, steps: int, end_round: Step | None = None, perio
       end_round: called like `step`, with the round's index, after every `period` steps and after the last.
         Its loss decides which state is the best. Of equally good ones the first is kept.
       period: the steps of a round.
+      stop: a traced number of steps to take, of which `steps` is then the most.
     """
+    stop = steps if stop is None else stop
 
     def take_step(index: Array, so_far: Run) -> Run:
         state, loss = step(index, so_far.state)
         return so_far._replace(state=state, losses=so_far.losses.at[index].set(loss))
 
     def take_round(index: Array, so_far: Run) -> Run:
-        stop = jnp.minimum(steps, (index + 1) * period)
-        so_far = jax.lax.fori_loop(index * period, stop, take_step, so_far)
+        so_far = jax.lax.fori_loop(index * period, jnp.minimum(stop, (index + 1) * period), take_step, so_far)
         state, loss = end_round(index, so_far.state)  # type: ignore[misc]
         best = optax.tree.where(loss < so_far.best_loss, state, so_far.best)
         return Run(state, best, jnp.fmin(loss, so_far.best_loss), so_far.losses)
 
-    body, count = (take_round, -(-steps // period)) if end_round else (take_step, steps)
+    body, count = (take_round, -(-stop // period)) if end_round else (take_step, stop)
     first = Run(start, start, jnp.array(jnp.inf), jnp.zeros(steps))
     return jax.lax.fori_loop(0, count, body, first) if steps else first
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jgraphatk.attacks.problem import Problem
 
@@ -51,9 +51,13 @@ def harm(problem: Problem, logits: Float[Array, "n+m classes"], loss: Loss) -> F
     return node_harm(problem, logits, loss).sum() / (problem.budget.edges + problem.budget.edge_flips)
 
 
+def is_won(problem: Problem, logits: Float[Array, "n+m classes"]) -> Bool[Array, "n"]:
+    """Whether each real node is wrong by the attacker's labels or is in the target class, if there is one."""
+    classes, wanted = logits[: len(problem.labels)].argmax(1), problem.target_class
+    return classes != problem.labels if wanted is None else classes == wanted
+
+
 @jax.jit
 def success_rate(problem: Problem, logits: Float[Array, "n+m classes"]) -> Float[Array, ""]:
-    """The share of the targets that are wrong by the attacker's labels, or that are in the target class."""
-    classes, wanted = logits[: len(problem.labels)].argmax(1), problem.target_class
-    is_won = classes != problem.labels if wanted is None else classes == wanted
-    return is_won.mean(where=problem.is_target)
+    """The share of the targets that are won."""
+    return is_won(problem, logits).mean(where=problem.is_target)

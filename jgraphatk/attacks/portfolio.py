@@ -73,8 +73,7 @@ def run_race(
       heats: in each heat, this many leaders are improved.
       enough: once an entry does this much harm, those after it are skipped.
     """
-    if is_traced():
-        raise InputError("`worst` picks the attacks to run by their results, so call it outside jit and vmap")
+    check_untraced()
     results: dict[str, Result] = {}
     harms: dict[str, float] = {}
     for entry in entries:
@@ -92,6 +91,12 @@ def run_race(
                 results[name], harms[name] = improved, found
     winner = max(harms, key=harms.__getitem__)
     return results[winner], Race(winner, harms, is_masked)
+
+
+def check_untraced() -> None:
+    """Raises `InputError` under a JAX transformation."""
+    if is_traced():
+        raise InputError("`worst` picks the attacks to run by their results, so call it outside jit and vmap")
 
 
 def with_race(injection: Injection, race: Race) -> Worst:

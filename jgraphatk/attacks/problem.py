@@ -21,6 +21,7 @@ from jgraphatk.settings.config import Config
 from jgraphatk.training import Classifier
 
 Victim = Callable[[GraphArrays], Float[Array, "n classes"]]
+Purify = Callable[[GraphArrays], GraphArrays]
 Attack = TypeVar("Attack", bound=Callable[..., Injection])
 
 
@@ -94,6 +95,13 @@ class Problem(struct.PyTreeNode):
         real, own = sides[: self.num_nodes], sides[self.num_nodes + fakes]
         rank = jnp.where(own, jnp.cumsum(own), jnp.cumsum(~own)) - 1
         return jax.vmap(choose)(jnp.stack([real, ~real]))[own.astype(int), rank]
+
+    def without_purifier(self) -> tuple["Problem", Purify | None]:
+        """The problem whose victim is a `Pipeline`'s model alone, and what is done to a graph before it."""
+        if not hasattr(self.victim, "parts"):
+            return self, None
+        purify, model = self.victim.parts()
+        return self.replace(victim=model), purify
 
     def surrogate_weights(self) -> tuple[Float[Array, "d hidden"], Float[Array, "hidden classes"]]:
         """W₁ and W₂ of the surrogate."""

@@ -12,6 +12,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jgraphatk.defenses.defense import Defense
+from jgraphatk.defenses.purifier import Purifier
 from jgraphatk.graph import GraphArrays, GraphLike, to_arrays
 from jgraphatk.keys import stream
 from jgraphatk.tracing import is_traced
@@ -43,6 +44,13 @@ class Pipeline(struct.PyTreeNode):
     def member(self, index: Int[Array, ""] | int) -> Any:
         """One of the models, without the defence."""
         return self.members if self.defense.members == 1 else _take(self.members, index)
+
+    def parts(self) -> tuple[Callable[[GraphArrays], GraphArrays] | None, Any]:
+        """The first member's draw of the purifier, or None, and the models without it. Both are pytrees."""
+        purifier, bare = self.defense.inference, self.replace(defense=Defense(members=self.defense.members))
+        key = jax.random.fold_in(self.key, 0)
+        purify = None if purifier is None else jax.tree_util.Partial(Purifier.__call__, purifier, key)
+        return purify, self.members if self.defense.members == 1 else bare
 
     def mean(self, graph: GraphLike, outputs: Callable[[Any, GraphArrays], Array]) -> Array:
         """The mean over the members of outputs(member, the graph as that member sees it)."""

@@ -36,6 +36,7 @@ class Purifier(struct.PyTreeNode):
     """
 
     cure: ClassVar[str] = "weaken it"  # What to tell a user whose graph would lose every edge.
+    is_costly: ClassVar[bool] = False  # If it takes many times as long as a model, `worst` calls it less.
 
     def purify(self, key: PRNGKeyArray, graph: GraphArrays) -> GraphArrays:
         """The purified graph. An edge is deleted by giving it the weight 0."""
@@ -93,6 +94,8 @@ class HostPurifier(Purifier):
     function: Callable[[PRNGKeyArray, Graph], Graph] = struct.field(pytree_node=False)
     source: Graph | None = struct.field(pytree_node=False, default=None)
     deletions_only: bool = struct.field(pytree_node=False, default=False)
+
+    is_costly = True
 
     def purify(self, key: PRNGKeyArray, graph: GraphArrays) -> GraphArrays:
         if not is_traced():

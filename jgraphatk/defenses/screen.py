@@ -19,6 +19,7 @@ class CutOffSuspects(Purifier):
     threshold: float
 
     cure = "raise `screen_threshold`"
+    is_costly = True
 
     def purify(self, key: PRNGKeyArray, graph: GraphArrays) -> GraphArrays:
         return self._cut_off(graph, suspicion(graph))  # Apart, to share the detectors' compilation.

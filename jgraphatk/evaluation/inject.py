@@ -1,11 +1,15 @@
 """One trial of the node-injection task."""
 
-from jgraphatk.attacks.injection import random_injection
-from jgraphatk.evaluation.classification import Perturbations, classification_trial
+from jaxtyping import Array
+
+from jgraphatk.attacks.injection import Problem, random_injection
+from jgraphatk.attacks.injection.worst import Poisoning
+from jgraphatk.defenses import fit_pipeline
+from jgraphatk.evaluation.classification import Perturbations, classification_trial, node_fitter
 from jgraphatk.evaluation.detection import injection_visibility
 from jgraphatk.evaluation.stages import Stages
-from jgraphatk.evaluation.trial import Trial, start
-from jgraphatk.graph import Graph, trial_budget, usage
+from jgraphatk.evaluation.trial import Context, Trial, start
+from jgraphatk.graph import Graph, Injection, NodeSplit, poison_nodes, trial_budget, usage
 from jgraphatk.settings import InjectConfig
 
 _INJECTION = Perturbations(trial_budget, random_injection, usage, injection_visibility)
@@ -26,4 +30,16 @@ def inject_trial(graph: Graph, config: InjectConfig, seed: int, stages: Stages |
       The trial's row, the injected graph and the split.
     """
     with start(graph, config, seed, stages, InjectConfig) as context:
-        return classification_trial(context, _INJECTION)
+        retrains = (config.attack, config.access, config.threat) == ("worst", "white_box", "poisoning")
+        return classification_trial(context, _INJECTION._replace(pose=_poisoning if retrains else None))
+
+
+def _poisoning(context: Context, split: NodeSplit, problem: Problem) -> Problem:
+    """The attacker runs the victim's training itself, from first weights of its own."""
+
+    def retrained(injection: Injection) -> Array:
+        injected, poisoned = poison_nodes(context.on_device(context.graph), split, injection)
+        fit = node_fitter(context, poisoned)
+        return fit_pipeline(context.key("retraining"), fit, injected, context.defense)(injected)
+
+    return Poisoning(**vars(problem), retrained=retrained)

@@ -16,6 +16,7 @@ from jgraphatk.sparse.norms import flat_entries
 from jgraphatk.sparse.operator import Operator
 
 _PIECE = 16  # Rows are read in pieces of this many slots, which share the cost of being found.
+_DENSE_CELLS = 2**25  # Up to this many nodes × dense rows, their dot products are held in full.
 _TILE_PIECES, _TABLE_CELLS = (2**9, 2**17), (2**20, 2**26)
 
 
@@ -34,6 +35,25 @@ def product_dots(
     if isinstance(blocks[0], DenseMatrix):
         dense = jnp.concatenate([*map(_as_array, blocks)])
         return pattern.pair_scores(pattern.with_values(shares) @ dense, dense)
+    *upper, last = blocks
+    if isinstance(last, DenseMatrix) and matrix.shape[0] * last.shape[0] <= _DENSE_CELLS:
+        return _with_dense_rows(pattern, shares, matrix, wanted, upper, last.array)
+    return _swept_dots(pattern, shares, blocks, wanted)
+
+
+def _with_dense_rows(
+    pattern: Operator, shares: Array, matrix: Operator, wanted: Array, upper: list[Operator], dense: Array
+) -> Array:
+    """An attack's dense rows may have thousands of candidate links, and a sweep would read one for each."""
+    (rows, sources, _), weighted = flat_entries(pattern), pattern.with_values(shares)
+    place, with_dense = sources - (matrix.shape[0] - len(dense)), matrix @ dense.T
+    links = jnp.zeros_like(with_dense).at[rows, place].add(shares, mode="drop", wrap_negative_indices=False)
+    others = _swept_dots(pattern, shares, upper, wanted) + pattern.pair_scores(links, with_dense)
+    return jnp.where(place < 0, others, (weighted @ with_dense)[rows, place.clip(min=0)])
+
+
+def _swept_dots(pattern: Operator, shares: Array, blocks: list[Operator], wanted: Array) -> Array:
+    """The dot products if the rows below these blocks were zero."""
     spans, first = [], 0
     for block in blocks:
         height, width = block.shape
@@ -41,11 +61,15 @@ def product_dots(
         start, stop = block.pattern.row_slots() if isinstance(block, SparseMatrix) else (lines, lines[1:])
         spans.append(first + jnp.stack([start[:height], stop[:height]], 1))
         first += len(block.entries().values)
-    (rows, sources, _), (_, columns, values) = flat_entries(pattern), flat_entries(matrix)
-    is_needed = wanted[rows] & (flat_entries(pattern.with_values(jnp.ones_like(shares))).values > 0)
+    rows, sources, _ = flat_entries(pattern)
+    _, columns, values = map(jnp.concatenate, zip(*map(flat_entries, blocks), strict=True))
+    is_needed = wanted[rows] & (sources < sum(map(len, spans)))
+    is_needed &= flat_entries(pattern.with_values(jnp.ones_like(shares))).values > 0
     rows, order = jax.lax.sort_key_val(jnp.where(is_needed, rows, len(wanted)), jnp.arange(len(rows)))
-    starts, stops = gather(jnp.concatenate(spans), gather(sources, order)).T
-    return _dots(matrix.shape, _Terms(order, rows, starts, stops, columns), shares, values)
+    starts, stops = jnp.concatenate(spans).at[gather(sources, order)].get(mode="clip").T
+    return _dots(
+        (len(wanted), blocks[0].shape[1]), _Terms(order, rows, starts, stops, columns), shares, values
+    )
 
 
 def _as_array(block: Operator) -> Array:

@@ -66,7 +66,10 @@ def ascend(
     def objective(fakes: Fakes) -> Array:
         mask, rows = fakes.mask if link_step else start.mask, fakes.features.array
         logits = logits_for(rows) if logits_for else problem.victim(mask.attach(problem.graph, rows))
-        return harm(problem, logits, loss) + homophily(problem.graph, mask, rows, homophily_weight).mean()
+        return (
+            harm(problem, logits, loss)
+            + homophily(problem.graph, mask.operator, rows, homophily_weight).mean()
+        )
 
     def step(index: Array, fakes: Fakes) -> tuple[Fakes, Array]:
         value, slope = jax.value_and_grad(objective, allow_int=True)(fakes)

@@ -4,19 +4,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jgraphatk.attacks.injection.mask import Mask
 from jgraphatk.graph import GraphArrays
-from jgraphatk.sparse import mix_rows
+from jgraphatk.sparse import Operator, mix_rows
 
 
-def homophily(graph: GraphArrays, mask: Mask, features: Float[Array, "m d"], weight: float) -> Array:
+def homophily(graph: GraphArrays, links: Operator, features: Float[Array, "m d"], weight: float) -> Array:
     """λ·h_u for each fake node u, with h_u = cos(x_u, Σ_j S_uj x_j / √(d_u d_j)) (IMGIA, Eq. 8-9).
 
-    It is differentiable in the links S and the features. The degrees d count the fake links.
+    It is differentiable in the m × n links S and the features. The degrees d count the fake links.
     """
     if not isinstance(weight, jax.Array) and not weight:
         return jnp.zeros(len(features))
-    links = mask.operator
     _, reals, weights = links.entries()
     # A node whose only link is fractional counts as having one, which is exact at every 0/1 mask.
     degrees = (graph.adjacency.row_sums() + links.T.row_sums()).clip(min=1)

@@ -33,7 +33,7 @@ def random_fakes(problem, width):
 def relaxed_objective(problem, fakes):
     mask, rows = fakes.mask, fakes.features.array
     harm = losses.harm(problem, problem.victim(mask.attach(problem.graph, rows)), losses.cross_entropy)
-    return harm + homophily(problem.graph, mask, rows, 1.0).mean()
+    return harm + homophily(problem.graph, mask.operator, rows, 1.0).mean()
 
 
 def test_losses_by_hand():
@@ -78,15 +78,15 @@ def test_a_binary_mask_gives_the_real_injected_graph(small_graph, problem, width
         logits = problem.victim(mask.attach(problem.graph, features.array))
         return (
             logits,
-            homophily(problem.graph, mask, features.array, 1.0),
+            homophily(problem.graph, mask.operator, features.array, 1.0),
             fakes.injection(problem, None),
         )
 
-    logits, homophily, injection = relaxed(random_fakes(problem, width))
+    logits, cosines, injection = relaxed(random_fakes(problem, width))
     attacked = inject(small_graph, injection)
     assert len(attacked.edges) == len(small_graph.edges) + problem.budget.edges
     np.testing.assert_allclose(logits, problem.victim.logits(attacked), atol=1e-4)
-    np.testing.assert_allclose(homophily, attacked.homophily[small_graph.num_nodes :], atol=1e-5)
+    np.testing.assert_allclose(cosines, attacked.homophily[small_graph.num_nodes :], atol=1e-5)
 
 
 @FULL_AND_BLOCKS
