@@ -13,8 +13,9 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jgraphatk.defenses import Pipeline
 from jgraphatk.errors import SettingError
-from jgraphatk.graph import Budget, GraphArrays, Injection
+from jgraphatk.graph import Budget, GraphArrays, Injection, attach_edges
 from jgraphatk.keys import bulk_key
 from jgraphatk.models.networks import GcnLayer, Stack
 from jgraphatk.settings.config import Config
@@ -97,10 +98,20 @@ class Problem(struct.PyTreeNode):
         return jax.vmap(choose)(jnp.stack([real, ~real]))[own.astype(int), rank]
 
     def without_purifier(self) -> tuple["Problem", Purify | None]:
-        """The problem whose victim is a `Pipeline`'s model alone, and what is done to a graph before it."""
-        if not hasattr(self.victim, "parts"):
+        """The problem whose victim is a `Pipeline`'s model alone, and what is done to a graph before it.
+
+        A purifier that lays the edges out anew stays in the victim, as its verdict on an edge has no slot.
+        """
+        if not isinstance(self.victim, Pipeline):
             return self, None
         purify, model = self.victim.parts()
+        if purify is not None:
+            probe = attach_edges(
+                self.graph, jnp.ones((1, self.num_features)), jnp.int32([(0, 0)]), jnp.zeros(1)
+            )
+            before, after = (_layout(graph) for graph in (probe, jax.eval_shape(purify, probe)))
+            if before != after[: len(before)]:
+                return self, None
         return self.replace(victim=model), purify
 
     def surrogate_weights(self) -> tuple[Float[Array, "d hidden"], Float[Array, "hidden classes"]]:
@@ -109,6 +120,10 @@ class Problem(struct.PyTreeNode):
         if not kernels or (len(kernels[0]), kernels[1].shape[1]) != (self.num_features, self.num_classes):
             raise SettingError("this attack reads the weights of a two-layer GCN; give one as `surrogate`")
         return kernels[0], kernels[1]
+
+
+def _layout(graph: GraphArrays) -> list[tuple[int, ...]]:
+    return [part.shape for part in jax.tree.leaves(graph.adjacency)]
 
 
 def gcn_layers(victim: Victim | None) -> list[dict[str, Array]]:

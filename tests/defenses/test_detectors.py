@@ -14,7 +14,7 @@ from jgraphatk.defenses.detectors import DETECTORS
 from jgraphatk.defenses.detectors.combined import standardize
 from jgraphatk.errors import InputError, SettingError
 from jgraphatk.graph import Injection, attach_mask, inject, make_graph, split_links, to_arrays, to_jraph
-from jgraphatk.graph.homophily import node_homophily
+from jgraphatk.graph.homophily import _cosines, node_homophily
 from jgraphatk.settings.defenses import DEFENSES
 from jgraphatk.sparse import product_dots
 from tests.defenses import oracles
@@ -74,7 +74,10 @@ def test_scores_match_dense_numpy_on_every_form_of_graph(form, small_graph):
         np.testing.assert_allclose(scores[name], expected[name], atol=2e-3, err_msg=name)
 
 
-def test_homophily_and_its_gradient_cross_tiles(small_graph, monkeypatch):
+@pytest.mark.parametrize("dense_cells", [0, 2**25])
+def test_homophily_and_its_gradient_cross_tiles(small_graph, monkeypatch, dense_cells):
+    _cosines.clear_cache()
+    monkeypatch.setattr(product_dots, "_DENSE_CELLS", dense_cells)
     monkeypatch.setattr(product_dots, "_PIECE", 4)
     monkeypatch.setattr(product_dots, "_TILE_PIECES", (7, 7))
     monkeypatch.setattr(product_dots, "_TABLE_CELLS", (500, 500))

@@ -84,10 +84,22 @@ def test_gradients_are_finite_with_isolated_and_featureless_nodes(views):
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(views["gradients"]))
 
 
-def test_an_attacker_gets_gradients_to_features_and_to_absent_edges(views):
+def test_an_attacker_gets_gradients_to_features_and_to_absent_edges(views, request):
     _, to_features, to_mask = views["gradients"]
     assert (np.asarray(to_features)[:2] != 0).mean() > 0.9
-    assert abs(to_mask[1, 8]) > 1e-4
+    assert not to_mask.any() if request.node.callspec.params["views"] == "mlp" else abs(to_mask[1, 8]) > 1e-4
+
+
+def test_appnp_is_an_mlp_followed_by_pytorch_geometrics_propagation(odd_graph, random_variables):
+    torch, geometric = pytest.importorskip("torch"), pytest.importorskip("torch_geometric.nn")
+    variables = random_variables(models.Appnp(3), to_arrays(odd_graph))
+    (weights,) = variables["params"].values()
+    first, second = jax.device_get((weights["layer_0"], weights["layer_1"]))
+    own = (odd_graph.features @ first["kernel"] + first["bias"]).clip(0) @ second["kernel"] + second["bias"]
+    assert_allclose(models.mlp(3).apply({"params": weights}, odd_graph), own, **CLOSE)
+    edges = torch.tensor(np.array(odd_graph.adjacency.nonzero())).long()
+    expected = geometric.APPNP(K=10, alpha=0.1)(torch.tensor(own), edges)
+    assert_allclose(models.Appnp(3).apply(variables, odd_graph), expected, **CLOSE)
 
 
 def torch_layer(name, params):

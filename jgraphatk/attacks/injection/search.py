@@ -216,9 +216,8 @@ class _Walk(NamedTuple):
         if weight is None:
             return jnp.pad(harms, (0, m))
         links = EdgeList(*fakes.links, (m, problem.num_nodes))
-        return jnp.append(
-            harms, homophily(problem.graph, links, fakes.features, weight * problem.budget.edges / m)
-        )
+        alike = homophily(problem.graph, links, fakes.features, weight)
+        return jnp.append(harms, alike * problem.budget.edges / m)
 
     def _change(self, now: _Scored, tried: _Scored, temperature: Array) -> Float[Array, "n+m"]:
         return self._objective(*tried, temperature) - self._objective(*now, temperature)
@@ -247,14 +246,11 @@ class _Walk(NamedTuple):
           is_swap: whether it is a swap of links, which has been accepted as a whole.
         """
         old, new = now.fakes, tried.fakes
-        _, gains = self._gains(
-            now, tried, is_new[new.links.fakes] | (old.links.reals != new.links.reals), temperature
-        )
-        rows = ~is_new | (gains > 0)
+        moved = is_new[new.links.fakes] | (old.links.reals != new.links.reals)
+        rows = ~is_new | (self._gains(now, tried, moved, temperature)[1] > 0)
         # A feature that has moved to another node cannot stay in both.
-        rows |= jnp.count_nonzero(jnp.where(rows[:, None], new.features, old.features)) != jnp.count_nonzero(
-            new.features
-        )
+        features = jnp.where(rows[:, None], new.features, old.features)
+        rows |= jnp.count_nonzero(features) != jnp.count_nonzero(new.features)
         links = rows[old.links.fakes] & rows[new.links.fakes]
         where = _Fakes(rows[:, None], Links(links, links, links), rows[:, None], links)
         merged = self._scored(jax.tree.map(jnp.where, where, new, old))
@@ -262,6 +258,5 @@ class _Walk(NamedTuple):
 
 
 def _attached(graph: GraphArrays, features: Float[Array, "m d"], links: Links) -> GraphArrays:
-    return attach_edges(
-        graph, features, jnp.stack([links.reals, graph.num_nodes + links.fakes], 1), links.weights
-    )
+    edges = jnp.stack([links.reals, graph.num_nodes + links.fakes], 1)
+    return attach_edges(graph, features, edges, links.weights)

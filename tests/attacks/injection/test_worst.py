@@ -10,6 +10,7 @@ from jgraphatk.attacks.injection import greedy, worst
 from jgraphatk.attacks.losses import success_rate
 from jgraphatk.errors import InputError
 from jgraphatk.graph import check_injection, inject
+from jgraphatk.sparse import DenseMatrix
 
 KEY = jax.random.key(0)
 
@@ -58,6 +59,19 @@ def test_an_attack_that_sees_the_purifier_passes_it(problem):
 
     blind, adapted = greedy(KEY, problem), greedy(KEY, defended)
     assert surviving(adapted) > surviving(blind) + 0.3 and harm(defended, adapted) > harm(defended, blind)
+
+
+def test_a_purifier_that_lays_the_edges_out_anew_is_attacked_as_part_of_the_victim(problem):
+    class Densify(defenses.Purifier):
+        def purify(self, key, graph):
+            return graph.replace(adjacency=DenseMatrix(graph.adjacency @ jnp.eye(graph.num_nodes)))
+
+    def is_apart(defense):
+        victim = defenses.Pipeline(problem.victim, defense, KEY)
+        return problem.replace(victim=victim).without_purifier()[1] is not None
+
+    assert not is_apart(defenses.Defense(inference=Densify()))
+    assert all(map(is_apart, [defenses.noise(), defenses.chain(defenses.prune(), defenses.screen())]))
 
 
 def test_it_is_refused_under_a_transformation(problem):
