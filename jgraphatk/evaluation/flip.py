@@ -6,13 +6,12 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.tree_util import Partial
 
 from jgraphatk import models
 from jgraphatk.attacks.flip import Retraining, make_link_problem, random_flips
 from jgraphatk.attacks.portfolio import race_columns
 from jgraphatk.attacks.problem import Problem
-from jgraphatk.defenses import Defense, fit_pipeline
+from jgraphatk.defenses import Defense
 from jgraphatk.errors import BudgetError
 from jgraphatk.evaluation.classification import Perturbations, classification_trial
 from jgraphatk.evaluation.links import fitter, held_out_scores, split_arrays
@@ -130,7 +129,7 @@ def _posed(context: Context, split: NodeSplit, problem: Problem) -> Problem:
     if config.access == "white_box":
         model, defense = node_model(config, graph.num_classes), context.defense.for_attacker()
     data = context.key("retraining"), model, split, problem.labels, config.schedule, config.unrolled_epochs
-    return problem.replace(victim=Retraining(*data, Partial(fit_pipeline, defense=defense)))
+    return problem.replace(victim=Retraining(*data, defense))
 
 
 def _budget(graph: Graph, config: FlipSettings) -> Budget:

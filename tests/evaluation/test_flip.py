@@ -33,7 +33,7 @@ def test_poisoning_through_the_training_hurts_and_its_control_does_not(run):
     assert record["accuracy_random"] == pytest.approx(record["accuracy_clean"], abs=0.04)
 
 
-def test_a_poisoner_is_given_the_victims_training_or_a_gcns_and_no_unknown_label(run, small_graph):
+def test_a_poisoner_is_given_the_victims_training_or_a_gcns(run):
     given = []
 
     def spy(key, problem):
@@ -41,10 +41,10 @@ def test_a_poisoner_is_given_the_victims_training_or_a_gcns_and_no_unknown_label
         return random_flips(key, problem)
 
     for access in "transfer", "white_box":
-        trial = run(attack=spy, threat="poisoning", access=access, hidden=64, layers=2, defense="prune")
+        trial = run(attack=spy, threat="poisoning", access=access, defense="prune")
     transfer, white_box = given
-    assert isinstance(transfer, Retraining) and transfer.pipeline.keywords["defense"].training is None
-    assert white_box.pipeline.keywords["defense"].training is not None and trial.record["adapted"] == 1
+    assert isinstance(transfer, Retraining) and transfer.defense.training is None
+    assert white_box.defense.training is not None and trial.record["adapted"] == 1
     assert (white_box.unrolled().schedule.max_epochs, white_box.schedule.max_epochs) == (30, 80)
 
 

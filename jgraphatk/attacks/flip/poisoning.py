@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
 
 import flax.linen as nn
 from flax import struct
-from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jgraphatk.attacks.problem import Problem, Victim
+from jgraphatk.defenses import Defense, fit_pipeline
 from jgraphatk.graph import GraphArrays, NodeSplit
-from jgraphatk.settings import NODE_SCHEDULE, Schedule
+from jgraphatk.settings import NODE_SCHEDULE, FlipConfig, Schedule
 from jgraphatk.training import Classifier, fit_nodes
 
 _TYPICAL_EPOCHS = 200  # Of a training that stops early. A shorter one takes longer steps to get as far.
-
-
-def _undefended(key: PRNGKeyArray, fit: Callable[..., Victim], graph: GraphArrays) -> Victim:
-    return fit(key, graph)
 
 
 class Retraining(struct.PyTreeNode):
@@ -32,7 +27,7 @@ class Retraining(struct.PyTreeNode):
       labels: a class per node. Those of the training and validation nodes are read.
       schedule: of the training.
       unrolled_epochs: a gradient attack differentiates through a training that is cut to this length.
-      pipeline: trains behind a defence, as `jax.tree_util.Partial(fit_pipeline, defense=...)` does.
+      defense: behind which it trains and predicts.
     """
 
     key: PRNGKeyArray
@@ -40,8 +35,8 @@ class Retraining(struct.PyTreeNode):
     split: NodeSplit
     labels: Int[Array, "n"]
     schedule: Schedule = struct.field(pytree_node=False, default=NODE_SCHEDULE)
-    unrolled_epochs: int = struct.field(pytree_node=False, default=30)
-    pipeline: Callable[..., Victim] = Partial(_undefended)
+    unrolled_epochs: int = struct.field(pytree_node=False, default=FlipConfig.unrolled_epochs)
+    defense: Defense = Defense()
 
     def __call__(self, graph: GraphArrays) -> Float[Array, "n classes"]:
         """The logits on a graph after training on it."""
@@ -49,7 +44,7 @@ class Retraining(struct.PyTreeNode):
         def fit(key: PRNGKeyArray, seen: GraphArrays) -> Classifier:
             return fit_nodes(key, self.model, seen, self.split, self.schedule, labels=self.labels)
 
-        return self.pipeline(self.key, fit, graph)(graph)
+        return fit_pipeline(self.key, fit, graph, self.defense)(graph)
 
     def unrolled(self) -> Retraining:
         """The same with at most `unrolled_epochs` epochs, a step size that makes up for that, and no stop."""
