@@ -11,7 +11,7 @@ from jgraphatk import models
 from jgraphatk.attacks.flip import Retraining, make_link_problem, random_flips
 from jgraphatk.attacks.portfolio import race_columns
 from jgraphatk.attacks.problem import Problem
-from jgraphatk.defenses import Defense
+from jgraphatk.defenses import Defense, Pipeline
 from jgraphatk.errors import BudgetError
 from jgraphatk.evaluation.classification import Perturbations, classification_trial
 from jgraphatk.evaluation.links import fitter, held_out_scores, split_arrays
@@ -33,7 +33,7 @@ from jgraphatk.models.build import node_model
 from jgraphatk.settings import FlipConfig, LinkFlipConfig
 from jgraphatk.settings.flip import FlipSettings
 from jgraphatk.settings.methods import NONE
-from jgraphatk.training import fit_links
+from jgraphatk.training import LinkPredictor, fit_links
 
 
 def flip_trial(graph: Graph, config: FlipConfig, seed: int, stages: Stages | None = None) -> Trial:
@@ -87,7 +87,8 @@ def flip_links_trial(graph: Graph, config: LinkFlipConfig, seed: int, stages: St
             )
 
         train = functools.partial(fit_links, context.key("surrogate"), models.gae(), split, config.schedule)
-        victim = surrogate = stage("surrogate", config.surrogate_settings, train)
+        surrogate = stage("surrogate", config.surrogate_settings, train)
+        victim: Pipeline | LinkPredictor = surrogate
         settings = config.resolved("budget", "knowledge", "attack") | config.surrogate_settings
         if config.access == "white_box":
             victim = pipeline.replace(defense=pipeline.defense.replace(training=None).for_attacker())
@@ -125,9 +126,9 @@ def _posed(context: Context, split: NodeSplit, problem: Problem) -> Problem:
     config, graph = context.config, context.graph
     if config.threat != "poisoning":
         return problem
-    model, defense = models.gcn(graph.num_classes), Defense()
-    if config.access == "white_box":
-        model, defense = node_model(config, graph.num_classes), context.defense.for_attacker()
+    is_white_box = config.access == "white_box"
+    model = node_model(config, graph.num_classes) if is_white_box else models.gcn(graph.num_classes)
+    defense = context.defense.for_attacker() if is_white_box else Defense()
     data = context.key("retraining"), model, split, problem.labels, config.schedule, config.unrolled_epochs
     return problem.replace(victim=Retraining(*data, defense))
 

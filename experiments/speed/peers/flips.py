@@ -65,7 +65,7 @@ def prbcd(file: str, effort: float, style: str, steps: int, timed_steps: int) ->
     resampling = int(0.8 * timed_steps)
     attack = PRBCDAttack(victim, 250_000, timed_steps, resampling, lr=2000, log=False)
     seconds = clock(attack.attack, features, index, labels, len(graph.edges) // 20, test) + clock(synchronize)
-    drawing, tuning = (np.median(part) for part in np.split(np.diff(starts), [resampling]))
+    drawing, tuning = (np.median(part) for part in np.split(np.diff(starts), [resampling - 1]))
     return Timing(float(seconds + (steps - timed_steps) * (0.8 * drawing + 0.2 * tuning)))
 
 

@@ -1,6 +1,5 @@
 """Flips against a link predictor, posed as an attack on a classifier of pairs."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -59,14 +58,14 @@ def make_link_problem(
     if not is_traced():
         checked_edges(np.asarray(pairs), arrays.num_nodes)
 
-    def as_classifier(model: Any) -> Callable[[GraphArrays], Array] | None:
+    def as_classifier(model: Any) -> Any:
         return model and Partial(_pair_logits, model, pairs, jnp.std(model.score(arrays, pairs)))
 
     labels, nobody = jnp.int32(jnp.arange(len(pairs)) < len(edges)), jnp.zeros(arrays.num_nodes, bool)
     known = labels, jnp.ones(len(pairs), bool), nobody, nobody
     return LinkProblem(
         as_classifier(victim), arrays, *known, as_classifier(surrogate), budget, 2, None, pairs
-    )  # type: ignore[arg-type]
+    )
 
 
 @jax.jit

@@ -75,13 +75,14 @@ def _best_of_rows(
     """Each node's most promising flip and its gain to first order, found a tile of rows at a time."""
     n, (entries, wide, left, right) = problem.num_nodes, gradient
     height = min(n, tile_size(*_TILE_ROWS))
-    sparse, across = from_entries(entries, entries.values != 0, wide.shape), wide.T
+    sparse, across = from_entries(entries, entries.values != 0, (n, wide.shape[1])), wide.T
     thin, nodes = jnp.c_[right, left].T, jnp.arange(n, dtype=jnp.int32)
 
     rows, columns, weights = flat_entries(adjacency)
     degrees, touched = adjacency.row_sums(), jnp.zeros(n).at[flips.pairs].add(flips.weights[:, None])
     may_delete = (degrees[rows] > 1) & (degrees[columns] > 1)
-    has_room, done = touched < caps(problem), jnp.concatenate([flips.pairs, flips.pairs[:, ::-1]]).T
+    has_room, is_flipped = touched < caps(problem), jnp.tile(flips.weights > 0, 2)
+    ends, other_ends = jnp.concatenate([flips.pairs, flips.pairs[:, ::-1]]).T
 
     def best(first: Array) -> tuple[Array, Array]:
         own = first + nodes[:height]
@@ -94,7 +95,7 @@ def _best_of_rows(
         gains = (strip + jnp.c_[left, right][own] @ thin).ravel()
         # A deletion moves against the gradient, and no flip is taken back.
         gains = gains.at[cells(rows, columns, weights > 0)].multiply(-jnp.float32(may_delete), mode="drop")
-        gains = gains.at[cells(*done, jnp.tile(flips.weights > 0, 2))].set(0, mode="drop").reshape(height, n)
+        gains = gains.at[cells(ends, other_ends, is_flipped)].set(0, mode="drop").reshape(height, n)
         allowed = may_flip(problem, own[:, None], nodes[None]) & has_room[own, None] & has_room[None]
         gains = jnp.where(allowed, gains, 0)
         peaks = gains.max(1)

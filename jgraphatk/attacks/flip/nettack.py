@@ -6,14 +6,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jgraphatk.attacks.driver import minimize
 from jgraphatk.attacks.flip.candidates import caps, extended, may_flip
 from jgraphatk.attacks.flip.interface import Flips, blind_attack
 from jgraphatk.attacks.flip.links import require_classifier
-from jgraphatk.attacks.losses import margin, node_harm
+from jgraphatk.attacks.losses import cross_entropy, margin, node_harm
 from jgraphatk.attacks.problem import Problem
 from jgraphatk.graph import Injection
+from jgraphatk.training.nodes import WEIGHT_DECAY
+from jgraphatk.training.trainer import adam
 
 _BATCH = 8
+_EPOCHS, _LEARNING_RATE = 200, 0.01
 _LEAST_DEGREE, _MAX_STATISTIC = 2, 0.004  # Of the degree test.
 
 
@@ -27,7 +31,7 @@ def nettack(key: PRNGKeyArray, problem: Problem, *, degree_test: bool = True) ->
 
     Args:
       key: not read, as nothing is random.
-      problem: the graph, the targets and a `flip_budget`. W is the product of its surrogate's two weights.
+      problem: the graph, the targets and a `flip_budget`. W is fitted to its training nodes.
       degree_test: allow only flips after which the degrees pass for the same power law.
 
     Returns:
@@ -35,8 +39,7 @@ def nettack(key: PRNGKeyArray, problem: Problem, *, degree_test: bool = True) ->
     """
     require_classifier(problem, "nettack")
     budget, n, adjacency = problem.budget.edge_flips, problem.num_nodes, problem.graph.adjacency
-    first, second = problem.surrogate_weights()
-    messages, normalized = problem.graph.features @ (first @ second), adjacency.normalized()
+    messages, normalized = problem.graph.features @ linear_surrogate(problem), adjacency.normalized()
     margins = node_harm(problem, normalized @ (normalized @ messages), margin)
     targets = jnp.lexsort((abs(margins), margins < 0, ~problem.is_target)).astype(jnp.int32)
     count, nodes = jnp.minimum(problem.is_target.sum(), budget), jnp.arange(n, dtype=jnp.int32)
@@ -73,6 +76,19 @@ def nettack(key: PRNGKeyArray, problem: Problem, *, degree_test: bool = True) ->
 
     flips = jax.lax.fori_loop(0, -(-count // _BATCH), attack_batch, Flips.none(budget))
     return extended(problem, Flips.none(budget), flips, budget).injection(problem)
+
+
+def linear_surrogate(problem: Problem) -> Float[Array, "d classes"]:
+    """W of the model Â²XW, fitted to the training nodes."""
+    graph = problem.graph.fixed()
+    normalized = graph.adjacency.normalized()
+
+    def loss(params: dict[str, Array], _: Array) -> Array:
+        logits = normalized @ (normalized @ (graph.features @ params["kernel"]))
+        return cross_entropy(logits, problem.labels).mean(where=problem.is_train)
+
+    start = {"kernel": jnp.zeros((problem.num_features, problem.num_classes), jnp.float32)}
+    return minimize(loss, start, adam(_LEARNING_RATE, WEIGHT_DECAY), _EPOCHS).state.params["kernel"]
 
 
 def logits_after_flips(

@@ -81,7 +81,7 @@ def prbcd(
         if step_size is None:
             rate = _LARGEST_STEP / gradient.max(initial=1e-30)
         else:
-            rate = step_size * budget / problem.num_nodes
+            rate = jnp.float32(step_size * budget / problem.num_nodes)
         rate /= jnp.sqrt(jnp.maximum(index - last_draw, 0) + 1)
         flips = distinct(problem, highest(pairs, weights + rate * gradient, kept))
         if problem.budget.flips_per_degree is None:

@@ -36,11 +36,11 @@ def quick(name):
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in ("lrbcd", "metattack")])
-def test_it_spends_the_budget_and_optimised_flips_do_more_harm_than_random_ones(name, graph, problem):
+def test_it_spends_the_budget_and_adapted_flips_do_more_harm_than_random_ones(name, graph, problem):
     injection = quick(name)(KEY, problem)
     check_injection(graph, injection, problem.budget)
     assert len(injection.used_flips()) == 6
-    if name in ("prbcd", "grbcd", "nettack"):
+    if FLIP_ATTACKS[name].adapts:
         attacked, control = (inject(problem.graph, each) for each in (injection, random_flips(KEY, problem)))
         assert success_rate(problem, problem.victim(attacked)) > success_rate(
             problem, problem.victim(control)

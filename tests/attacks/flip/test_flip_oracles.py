@@ -61,7 +61,7 @@ def test_a_round_of_grbcd_takes_the_steepest_pairs_of_a_dense_gradient(graph, sp
 
 
 def test_nettack_takes_the_flips_of_a_brute_force_search_at_each_target(graph, split, problem):
-    targets, messages = split.test[:2], graph.features @ np.matmul(*problem.surrogate_weights())
+    targets, messages = split.test[:2], graph.features @ np.asarray(jax.jit(net.linear_surrogate)(problem))
 
     def margin_after(adjacency, target, node):
         flipped = adjacency.copy()
