@@ -1,5 +1,7 @@
 """The failures that a user can cure. The command line prints them as one line."""
 
+import functools
+import logging
 import numbers
 
 
@@ -17,6 +19,12 @@ class BudgetError(InputError):
 
 class DivergedError(InputError):
     """A loss or a score is not finite, so no metric of this trial can be trusted."""
+
+
+@functools.cache
+def warn_once(message: str) -> None:
+    """Logs a warning that every trial of a sweep would otherwise repeat."""
+    logging.getLogger("jgraphatk").warning(message)
 
 
 def check_counts(least: int, **counts: int | None) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +15,11 @@ import scipy.special
 from flax import struct
 from jaxtyping import Array, Float
 
-from jgraphatk.errors import SettingError
+from jgraphatk.errors import SettingError, warn_once
 from jgraphatk.graph import Graph, GraphArrays, GraphLike, for_scoring
 from jgraphatk.graph.graph import digest_of
 from jgraphatk.models import gcn
-from jgraphatk.models.pytorch.building import build, call_text
+from jgraphatk.models.pytorch.building import build
 from jgraphatk.models.pytorch.checkpoints import read_state
 from jgraphatk.models.pytorch.running import LOCK, HostGraph, TorchModel
 from jgraphatk.models.pytorch.translation import Program, Untranslatable, translate
@@ -36,14 +35,14 @@ Logits = Float[np.ndarray, "n classes"]
 _GUIDE_SCHEDULE = Schedule(max_epochs=200, patience=0, learning_rate=0.01)
 _TOLERANCE, _LEAST_LOG = 1e-3, -8.0  # A model that returns probabilities has lost the digits of small ones.
 
-_warn_once = functools.cache(logging.getLogger(__name__).warning)
-
 
 @dataclasses.dataclass(frozen=True)
 class _Source:
     """What is no array. Two loads of one model are equal, so that seeds share their compiled attacks.
 
     Attributes:
+      program: the translation, if there is one.
+      call: the model's name, with the arguments that were inferred.
       only_size: the number of nodes, for a model that fails on any other.
     """
 
@@ -120,12 +119,13 @@ def torch_classifier(definition: Any, graph: Graph, weights: Path | None, normal
     if not np.isfinite(logits := _in_pytorch(model, arrays)).all():
         raise SettingError(f"{model.name}'s outputs on the clean graph are not finite; check its weights")
     digest = digest_of(logits, *(tensor.float().numpy() for tensor in module.state_dict().values()))
-    source = _Source(type(module), digest, model, None, call_text(module, inferred))
+    arguments = ", ".join(f"{name}={value}" for name, value in inferred.items())
+    source = _Source(type(module), digest, model, None, f"{model.name}({arguments})")
     try:
         return _translated(source, arrays, logits)
     except Untranslatable as error:
         only_size = _probe(model, arrays, logits)
-        _warn_once(f"attacks must call {model.name} in PyTorch, which is slow: {error}")
+        warn_once(f"attacks must call {model.name} in PyTorch, which is slow: {error}")
     source = dataclasses.replace(source, digest=f"{digest} in PyTorch", only_size=only_size)
     return TorchClassifier(source, [], _imitation(arrays, logits))
 

@@ -12,7 +12,7 @@ import numpy as np
 from flax import serialization
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from jgraphatk.errors import SettingError
+from jgraphatk.errors import SettingError, warn_once
 from jgraphatk.graph import Graph, for_scoring
 from jgraphatk.graph.codes import CODES_NOTE
 from jgraphatk.models.build import own_module
@@ -49,6 +49,12 @@ def load_trained(
       SettingError: if the weights do not fit the model, or reading has changed the graph.
     """
     path = None if weights is None else Path(weights).expanduser()
+    sums = graph.features.sum(1)[graph.feature_counts > 0]
+    if not (normalize_features or graph.has_binary_features) and np.allclose(sums, 1, atol=1e-4):
+        warn_once(
+            "every node's features sum to 1, and a fake node's need not; if your pipeline normalises each "
+            "new node, set normalize_features, or the attack is stronger than it could be"
+        )
     if isinstance(model, Classifier):
         network, variables = model.model, load_weights(path) if path else model.variables
     else:

@@ -256,7 +256,7 @@ def test_arguments_that_the_weights_leave_open_are_asked_for(graph, gcn):
     assert built(functools.partial(transformer, heads=6), transformer(graph, 4, 6), graph) == {"hidden": 4}
     with pytest.raises(SettingError, match="do not decide `model.hops`"):
         built(lambda hops: pyg.SGConv(WIDTH, CLASSES, hops), pyg.SGConv(WIDTH, CLASSES, 3), graph)
-    with pytest.raises(SettingError, match=r"do not fit GCN\(.*it has no norms.0.module.weight"):
+    with pytest.raises(SettingError, match="do not fit GCN: it has no norms.0.module.weight"):
         built(pyg.GCN, pyg.GCN(WIDTH, 8, 2, CLASSES, norm="batch_norm"), graph)
 
 

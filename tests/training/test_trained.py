@@ -101,11 +101,23 @@ def test_settings_of_training_and_a_new_split_are_refused(small_graph, trained):
             grid(InjectConfig, max_epochs=5, **given)
     with pytest.raises(SettingError, match="needs the split that it was trained with"):
         inject_trial(small_graph, InjectConfig(model=trained), 0)
+    masks = np.arange(200)[:, None] % 2 == np.arange(2)[None]
+    with pytest.raises(SettingError, match="has several splits"):
+        inject_trial(with_node_split(small_graph, masks, None, ~masks), InjectConfig(model=trained), 0)
 
 
 def test_a_trained_models_features_are_not_rescaled():
     assert InjectConfig(dataset="edges.csv", weights="net.pt").scale_features == "no"
     assert InjectConfig(dataset="edges.csv").scale_features == "auto"
+
+
+def test_features_that_are_normalised_already_bring_a_warning(graph, trained, caplog):
+    normalised = graph.replace(features=(graph.features / graph.features.sum(1)[:, None]).tocsr())
+    load_trained(trained, graph)
+    load_trained(trained, normalised, normalize_features=True)
+    assert not caplog.text
+    load_trained(trained, normalised)
+    assert "set normalize_features" in caplog.text
 
 
 def test_a_trial_is_keyed_by_the_content_of_the_weights_wherever_they_lie(tmp_path):

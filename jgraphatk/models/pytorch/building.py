@@ -47,16 +47,11 @@ def build(definition: Any, state: State | None, graph: Graph) -> tuple[torch.nn.
         state = renamed(state, list(module.state_dict()))
         if faults := _faults(module, state):
             raise SettingError(
-                f"the weights do not fit {call_text(module, inferred)}: {listing(faults, 4)}; give the "
-                "arguments that it was trained with, as `model.NAME=VALUE`"
+                f"the weights do not fit {type(module).__name__}: {listing(faults, 4)}; check the class, and "
+                "give the arguments that it was trained with as `model.NAME=VALUE`"
             )
         module.load_state_dict(state)
     return module.cpu().eval(), inferred
-
-
-def call_text(module: torch.nn.Module, arguments: dict[str, int]) -> str:
-    """For example "Net(hidden=16)"."""
-    return f"{type(module).__name__}({', '.join(f'{name}={value}' for name, value in arguments.items())})"
 
 
 class _Search:

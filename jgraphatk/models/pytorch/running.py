@@ -85,7 +85,8 @@ class TorchModel:
         except Exception as error:
             raise SettingError(
                 f"{self.name} fails on a graph of {len(x):,} nodes and {x.shape[1]:,} features "
-                f"({type(error).__name__}: {error}); it must take x and edge_index, or a Data of them"
+                f"({type(error).__name__}: {error}); check that it was trained on this graph, and that it "
+                "takes x and edge_index or a Data of them"
             ) from error
         scores = self._scores(result, len(x))
         if self.gives_probabilities is None:
