@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jgraphatk.errors import SettingError, check_counts
-from jgraphatk.graph import GraphLike, to_arrays
+from jgraphatk.graph import GraphArrays, GraphLike, to_arrays
 from jgraphatk.models.layers import GatLayer, GcnLayer, Layer, LinearLayer, NodeInputs, SageLayer
 from jgraphatk.models.noise import Dropout
 
@@ -82,11 +82,14 @@ class RowNormalized(nn.Module):
     network: nn.Module
 
     def __call__(self, graph: GraphLike, train: bool = False) -> Float[Array, "n outputs"]:
-        arrays = to_arrays(graph)
-        features = arrays.features
-        sums = features.with_values(jnp.abs(features.entries().values)).row_sums()
-        scaled = features.scaled(1 / jnp.maximum(sums, 1), jnp.ones(features.shape[1]))
-        return self.network(arrays.replace(features=scaled), train)
+        return self.network(row_normalized(to_arrays(graph)), train)
+
+
+def row_normalized(graph: GraphArrays) -> GraphArrays:
+    """The graph with each node's features divided by max(Σ|x|, 1)."""
+    features = graph.features
+    sums = features.with_values(jnp.abs(features.entries().values)).row_sums()
+    return graph.replace(features=features.scaled(1 / jnp.maximum(sums, 1), jnp.ones(features.shape[1])))
 
 
 def gcn(outputs: int, hidden: int = 64, layers: int = 2, dropout: float = 0.5) -> Stack:

@@ -10,7 +10,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import scipy.special
 from flax import struct
 from jaxtyping import Array, Float
@@ -18,21 +17,18 @@ from jaxtyping import Array, Float
 from jgraphatk.errors import SettingError, warn_once
 from jgraphatk.graph import Graph, GraphArrays, GraphLike, for_scoring
 from jgraphatk.graph.graph import digest_of
-from jgraphatk.models import gcn
+from jgraphatk.models.networks import row_normalized
 from jgraphatk.models.pytorch.building import build
 from jgraphatk.models.pytorch.checkpoints import read_state
 from jgraphatk.models.pytorch.running import LOCK, HostGraph, TorchModel
 from jgraphatk.models.pytorch.translation import Program, Untranslatable, translate
-from jgraphatk.settings import Schedule
 from jgraphatk.sparse import Entries
 from jgraphatk.tracing import fetched, is_traced
-from jgraphatk.training.loop import fit
-from jgraphatk.training.nodes import Classifier, NodeData, NodeObjective
-from jgraphatk.training.trainer import Trainer, adam
+from jgraphatk.training.imitation import imitate
+from jgraphatk.training.nodes import Classifier
 
 Logits = Float[np.ndarray, "n classes"]
 
-_GUIDE_SCHEDULE = Schedule(max_epochs=200, patience=0, learning_rate=0.01)
 _TOLERANCE, _LEAST_LOG = 1e-3, -8.0  # A model that returns probabilities has lost the digits of small ones.
 
 
@@ -43,6 +39,7 @@ class _Source:
     Attributes:
       program: the translation, if there is one.
       call: the model's name, with the arguments that were inferred.
+      normalizes: whether the features are `row_normalized` first.
       only_size: the number of nodes, for a model that fails on any other.
     """
 
@@ -51,6 +48,7 @@ class _Source:
     model: TorchModel = dataclasses.field(compare=False)
     program: Program | None = dataclasses.field(compare=False)
     call: str = dataclasses.field(compare=False)
+    normalizes: bool
     only_size: int | None = None
 
 
@@ -89,6 +87,7 @@ class TorchClassifier(struct.PyTreeNode):
                 f"{model.name} runs only on {self.source.only_size:,} nodes, as a model with parameters for "
                 "each node does, so none can be added; attack its edges instead"
             )
+        arrays = _normalized(arrays) if self.source.normalizes else arrays
         if not is_traced():
             return jnp.asarray(_in_pytorch(model, arrays))
         return program(self.constants, arrays) if program else self._called_back(arrays)
@@ -115,19 +114,20 @@ def torch_classifier(definition: Any, graph: Graph, weights: Path | None, normal
     """Builds a model, and translates it if the translation has PyTorch's logits on the graph."""
     with LOCK:
         module, inferred = build(definition, read_state(weights) if weights else None, graph)
-    model, arrays = TorchModel(module, graph.num_classes, normalize), for_scoring(graph)
+    model, raw = TorchModel(module, graph.num_classes), for_scoring(graph)
+    arrays = _normalized(raw) if normalize else raw
     if not np.isfinite(logits := _in_pytorch(model, arrays)).all():
         raise SettingError(f"{model.name}'s outputs on the clean graph are not finite; check its weights")
     digest = digest_of(logits, *(tensor.float().numpy() for tensor in module.state_dict().values()))
     arguments = ", ".join(f"{name}={value}" for name, value in inferred.items())
-    source = _Source(type(module), digest, model, None, f"{model.name}({arguments})")
+    source = _Source(type(module), digest, model, None, f"{model.name}({arguments})", normalize)
     try:
-        return _translated(source, arrays, logits)
+        return _translated(source, raw, logits)
     except Untranslatable as error:
         only_size = _probe(model, arrays, logits)
         warn_once(f"attacks must call {model.name} in PyTorch, which is slow: {error}")
     source = dataclasses.replace(source, digest=f"{digest} in PyTorch", only_size=only_size)
-    return TorchClassifier(source, [], _imitation(arrays, logits))
+    return TorchClassifier(source, [], imitate(jax.random.key(0), arrays, jnp.asarray(logits)))
 
 
 def _translated(source: _Source, graph: GraphArrays, logits: Logits) -> TorchClassifier:
@@ -183,6 +183,7 @@ def _in_pytorch(model: TorchModel, graph: GraphArrays) -> Logits:
 
 
 _entries = jax.jit(lambda graph: HostGraph(graph.features.entries(), graph.adjacency.entries()))
+_normalized = jax.jit(row_normalized)
 _compiled = jax.jit(lambda classifier, graph: classifier(graph))
 
 
@@ -206,20 +207,3 @@ def _on_host(function: Any, result: tuple[int, ...], shape: tuple[int, int], *ar
     return jax.pure_callback(
         call, jax.ShapeDtypeStruct(result, np.float32), *arguments, vmap_method="sequential"
     )
-
-
-class _Teacher(struct.PyTreeNode):
-    """In the place of some nodes' labels: a model's logits for all nodes."""
-
-    logits: Float[Array, "n classes"]
-
-    def cross_entropy(self, logits: Array) -> Array:
-        return optax.softmax_cross_entropy(logits, jax.nn.softmax(self.logits)).mean()
-
-
-def _imitation(graph: GraphArrays, logits: Logits) -> Classifier:
-    """A GCN that is trained to give these logits."""
-    model, teacher = gcn(logits.shape[1], dropout=0.0), _Teacher(jnp.asarray(logits))
-    trainer = Trainer(NodeObjective(model), adam(_GUIDE_SCHEDULE.learning_rate))
-    data = NodeData(graph, teacher, teacher)  # type: ignore[arg-type]
-    return Classifier(model, fit(jax.random.key(0), trainer, data, _GUIDE_SCHEDULE).variables)

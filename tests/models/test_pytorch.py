@@ -97,7 +97,7 @@ class Zoo(torch.nn.Module):
         self.jump, self.last = pyg.JumpingKnowledge("max"), torch.nn.Linear(32, CLASSES)
 
     def forward(self, x, adj_t):
-        x = x / x.sum(1, keepdim=True).clamp(min=1)
+        x = F.normalize(x) + x / x.sum(1, keepdim=True).clamp(min=1)
         start = torch.cat([layer(x, adj_t) for layer in self.wide], dim=-1)
         hidden = self.gcnii(F.gelu(start), start, adj_t)
         hidden += self.own(self.norms(hidden), adj_t)

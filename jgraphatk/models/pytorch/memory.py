@@ -1,4 +1,4 @@
-"""Runs PyTorch Geometric's layers on wide features in little memory, by forms of input that they offer.
+"""Runs a model on wide features with no other tensor of their size.
 
 Given `edge_index`, a first layer of GraphSAGE lays out 17 GB of messages on Physics.
 """
@@ -19,6 +19,43 @@ def bound_memory(layer: torch.nn.Module) -> None:
         layer.register_propagate_forward_pre_hook(_as_matrix)
         if type(layer).__name__ == "SAGEConv" and layer.flow == "source_to_target" and not layer.project:
             layer.forward = functools.partial(_in_pieces, layer.forward)
+
+
+def gradient_at(
+    rows: torch.Tensor,
+    columns: torch.Tensor,
+    function: Callable[..., torch.Tensor],
+    x: torch.Tensor,
+    *more: Any,
+) -> torch.Tensor:
+    """Some entries of the gradient of function(x, *more) in x. A linear layer's share is never dense."""
+    with _LinearLayers(x.requires_grad_()) as layers:
+        total = function(x, *more)
+    entries = torch.zeros(len(rows))
+    if not total.requires_grad:
+        return entries
+    whole, *slopes = torch.autograd.grad(total, [x, *layers.outputs], allow_unused=True)
+    for slope, weight in zip(slopes, layers.weights, strict=True):
+        for part in torch.arange(len(rows)).split(2**16) if slope is not None else ():
+            entries[part] += (slope[rows[part]] * weight.T[columns[part]]).sum(1)
+    return entries if whole is None else entries + whole[rows, columns].float()
+
+
+class _LinearLayers(torch.overrides.TorchFunctionMode):
+    """Ends the way back to x at the outputs of the linear layers that read it."""
+
+    def __init__(self, x: torch.Tensor) -> None:
+        super().__init__()
+        self.x = x
+        self.outputs: list[torch.Tensor] = []
+        self.weights: list[torch.Tensor] = []
+
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        if function is not torch.nn.functional.linear or keywords or arguments[0] is not self.x:
+            return function(*arguments, **keywords or {})
+        self.outputs.append(function(*arguments).detach().requires_grad_())
+        self.weights.append(arguments[1].detach())
+        return self.outputs[-1].clone()  # The model may change it in place.
 
 
 def _in_pieces(

@@ -50,7 +50,7 @@ def linear_map(function: Callable[..., Array], *parts: Any) -> Any:
     return Deferred(function, parts) if any(map(_is_lazy, parts)) else function(*parts)
 
 
-def normalize(input: Any, p: float = 2.0, dim: int = 1, eps: float = 1e-12, out: Any = None) -> Any:
+def _normalize(input: Any, p: float = 2.0, dim: int = 1, eps: float = 1e-12, out: Any = None) -> Any:
     """x / max(‖x‖_p, eps)."""
     if isinstance(input, Operator) and dim in (1, -1):
         powers = input.with_values(jnp.abs(input.entries().values) ** p).row_sums()[:, None]
@@ -194,5 +194,5 @@ OPERATIONS: dict[str, Callable[..., Any]] = {name: _on_arrays(each) for name, ea
     "linear": _linear,
     "addmm": _addmm,
     "sum": _sum,
-    "normalize": normalize,
+    "normalize": _normalize,
 }

@@ -12,7 +12,7 @@ import torch
 from jaxtyping import Float
 
 from jgraphatk.errors import SettingError
-from jgraphatk.models.pytorch.memory import bound_memory
+from jgraphatk.models.pytorch.memory import bound_memory, gradient_at
 from jgraphatk.sparse import Entries
 
 # One model runs at a time: each holds dense features, and building one changes PyTorch's global state.
@@ -43,11 +43,10 @@ class TorchModel:
     Args:
       module: in evaluation mode. Each call runs a copy, so that nothing is cached from graph to graph.
       classes: how many the labels name.
-      normalize: divide each node's features by max(Σ|x|, 1) first.
     """
 
-    def __init__(self, module: torch.nn.Module, classes: int, normalize: bool) -> None:
-        self.module, self.classes, self.normalize = module, classes, normalize
+    def __init__(self, module: torch.nn.Module, classes: int) -> None:
+        self.module, self.classes = module, classes
         self.name = type(module).__name__
         floats = [tensor for tensor in module.parameters() if tensor.is_floating_point()]
         self.dtype = max(floats, key=torch.numel).dtype if floats else torch.float32
@@ -60,13 +59,13 @@ class TorchModel:
 
     def feature_gradient(self, shape: tuple[int, int], graph: HostGraph, slope: np.ndarray) -> np.ndarray:
         """The gradient of Σ slope · logits in each stored entry of the features."""
+
+        def total(x: torch.Tensor, edge_index: torch.Tensor) -> torch.Tensor:
+            return (self.forward(self.copy(), x, edge_index) * torch.tensor(slope)).sum()
+
+        rows, columns = (torch.tensor(part, dtype=torch.int64) for part in graph.features[:2])
         with LOCK, torch.enable_grad():
-            x, edge_index = graph.tensors(shape, self.dtype)
-            total = (self.forward(self.copy(), x.requires_grad_(), edge_index) * torch.tensor(slope)).sum()
-            if not total.requires_grad:
-                return np.zeros_like(graph.features.values)
-            (gradient,) = torch.autograd.grad(total, x, materialize_grads=True)
-            return gradient.float().numpy()[graph.features.rows, graph.features.columns]
+            return gradient_at(rows, columns, total, *graph.tensors(shape, self.dtype)).numpy()
 
     def copy(self) -> torch.nn.Module:
         """The module as it was before any call."""
@@ -76,9 +75,7 @@ class TorchModel:
         return module
 
     def forward(self, module: torch.nn.Module, x: torch.Tensor, edge_index: torch.Tensor) -> torch.Tensor:
-        """The logits of a `copy`. It may overwrite x."""
-        if self.normalize:
-            x = torch.nn.functional.normalize(x, p=1, eps=1, out=None if x.requires_grad else x)
+        """The logits of a `copy`."""
         given, keywords = _arguments(module, x, edge_index)
         try:
             result = module(*given, **keywords)
