@@ -14,7 +14,7 @@ from jgraphatk.attacks.problem import Problem
 from jgraphatk.attacks.projections import by_largest
 from jgraphatk.graph import Budget, Injection
 
-_COMMON = 0.5  # How much a feature's frequency counts in a quiet start, beside its evidence for a class.
+_COMMON = 1.0  # How much a feature's frequency counts in a quiet start, beside its evidence for a class.
 
 
 @attack
