@@ -94,7 +94,7 @@ def _success(key: PRNGKeyArray, attacker: Attacker, backdoor: Backdoor, to_beat:
     missed = 0
     for index, batch in enumerate(batches):
         trigger = backdoor.trigger(jax.random.fold_in(key, index), graph, batch)
-        missed += size - np.count_nonzero(victim.score(inject(graph, trigger), batch) > threshold)
+        missed += size - int((victim.score(inject(graph, trigger), batch) > threshold).sum())
         if missed > (1 - to_beat) * size * len(batches):
             break
     return 1 - missed / (size * (index + 1))
