@@ -7,7 +7,7 @@ BIN := .venv/bin
 demo: .venv/installed-base
 	$(BIN)/jgraphatk backdoor --seeds=3 --out=out/demo
 	$(BIN)/jgraphatk inject --seeds=3 --out=out/demo
-	$(BIN)/jgraphatk audit --defense=prune --node_ratio=0.005,0.01 --seeds=2 --out=out/demo
+	$(BIN)/jgraphatk audit --node_ratio=0.01 --out=out/demo
 
 # With EXTRAS=dev,peers the comparisons with PyTorch Geometric run too.
 test: .venv/installed-$(EXTRAS)

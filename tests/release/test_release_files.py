@@ -55,9 +55,11 @@ def test_the_report_and_the_printed_tables_show_them(folder):
     for figure in spread("auc_clean", task="backdoor"), spread("accuracy_attacked", defense="jaccard"):
         assert figure in page and figure in printed
     assert "6 finished trials" in page and "rounds to zero" in page
-    assert "Against the same seeds without it" in page and "missing or damaged" not in page
+    assert "the worst case without it" in page and "No attack was adapted to it" in page
+    assert "missing or damaged" not in page
     names = "backdoor-success backdoor-effects backdoor-quality inject-accuracy inject-defenses"
     names += " backdoor-visibility inject-visibility backdoor-detectors inject-detectors tables"
+    names += " inject-worst-case inject-pipeline-pairs"
     assert {path.stem for path in folder.glob("report/*.tex")} == set(names.split())
     assert {"backdoor-scores", "inject-tsne"} <= {path.stem for path in folder.glob("report/*.pdf")}
 
