@@ -137,7 +137,7 @@ def curve_rows(audit: Audit) -> pd.DataFrame:
                 "pipeline": curve.top.name,
                 "seed": trials.index,
                 audit.ladder.setting: budget,
-                audit.measure.baseline: curve.values.iloc[:, 0],
+                audit.measure.clean: curve.values.iloc[:, 0],
                 audit.measure.attacked: curve.values.iloc[:, place],
                 "worst_attack": trials["winner"],
                 "masked_gradient": trials["masked_gradient"],
@@ -195,7 +195,7 @@ def _audits(
         return min(found, key=lambda victim: len(changed(victim, "training", "hardware")), default=None)
 
     measure, mlp = lowest.measure, plainest(lowest.victims, model=FLOOR)
-    floor = mlp.sample.values(measure.baseline) if mlp and measure.harm < 0 else pd.Series(dtype=float)
+    floor = mlp.sample.values(measure.clean) if mlp and measure.harm < 0 else pd.Series(dtype=float)
     climbs: dict[tuple[Any, ...], dict[float, Victim]] = {}
     for budget, arena in rungs.items():
         for victim in arena.victims:

@@ -27,7 +27,7 @@ def worst_case_table(study: Study) -> TextTable:
         _worst_case(arena, victim)
         for arena in arenas(study) * is_wanted
         for victim in arena.victims
-        if victim.attacks or victim.sample.has(arena.measure.baseline)
+        if victim.attacks or victim.sample.has(arena.measure.clean)
     ]
     caption = (
         f"{_titles(study)}. The worst case takes the most harmful attack in each seed. Where no attack was "
@@ -81,7 +81,7 @@ def _adapted(victim: Victim) -> str:
 def _figures(arena: Arena, victim: Victim) -> Figures:
     """Its figure with no attack, in the worst case, and under each attack."""
     measure, worst = arena.measure, victim.worst(arena.measure)
-    clean = worst["baseline"] if len(worst) else victim.sample.values(measure.baseline)
+    clean = worst["baseline"] if len(worst) else victim.sample.values(measure.clean)
     figures = {("No attack", "value"): clean, (_WORST_CASE, "value"): worst["value"]}
     return figures | {
         ("Attack", name): each.values(measure.attacked) for each, name in victim.attacks.items()

@@ -60,7 +60,7 @@ class Victim:
 
     def _find_worst(self, measure: Measure) -> pd.DataFrame:
         ran = [setup for setup in self.attacks if setup.has(measure.attacked)]
-        columns = {measure.attacked: "value", measure.baseline: "baseline"}
+        columns = {measure.attacked: "value", measure.clean: "baseline"}
         columns |= {name: name for name in ("masked_gradient", "trial_id")}
         if not ran:
             return pd.DataFrame(columns=[*columns.values(), "winner"])

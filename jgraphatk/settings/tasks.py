@@ -64,6 +64,11 @@ class Measure(NamedTuple):
     def columns(self) -> tuple[str, str, str, str]:
         return self.attacked, self.control, self.baseline, self.control_baseline
 
+    @property
+    def clean(self) -> str:
+        """The share with no attack at all. A poisoned victim's own `baseline` is not that."""
+        return self.control_baseline or self.baseline
+
     def table(self, name: str, *more: Column) -> Table:
         """The usual table: `more`, the clean, random and attacked shares, and their paired differences."""
         controls = {"clean": self.baseline, "random": self.control}

@@ -67,6 +67,12 @@ def test_a_backdoors_worst_case_is_its_highest_success(add, tmp_path):
     assert row["Worst case: value"] == "73.3 ± 15.3"
 
 
+def test_the_figure_with_no_attack_is_not_a_poisoned_models(add, tmp_path):
+    for attack in ("homophily", "erb"):
+        add(tmp_path, BackdoorConfig(attack=attack), asr_at_fpr5=float("nan"), asr_no_trigger=0.65)
+    assert cells(worst_case_table(study_of(tmp_path)))["gae"]["No attack: value"] == "40.0 ± 0.0"
+
+
 def test_no_worst_case_crosses_labels_budgets_or_data(add, tmp_path):
     for settings in ({}, {"attacker_labels": "predicted"}, {"node_ratio": 0.05}, {"dataset": "cora"}):
         for attack in ("imgia", "random"):
