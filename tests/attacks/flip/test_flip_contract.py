@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from jgraphatk import data
-from jgraphatk.attacks.flip import make_problem, prbcd, random_flips, worst
+from jgraphatk.attacks.flip import grbcd, make_problem, prbcd, random_flips, worst
 from jgraphatk.attacks.losses import success_rate
 from jgraphatk.errors import BudgetError, DivergedError
 from jgraphatk.graph import (
@@ -24,6 +24,7 @@ from jgraphatk.graph import (
     split_nodes,
     with_sides,
 )
+from jgraphatk.models.graphs_tuple import refuse_gradient
 from jgraphatk.settings.flip import FLIP_ATTACKS
 
 KEY = jax.random.key(0)
@@ -68,16 +69,25 @@ def test_the_library_and_the_command_line_have_the_same_defaults(name):
     assert (inspect.unwrap(method.load()).__kwdefaults__ or {}) == method.defaults
 
 
-def test_a_gradient_that_is_not_finite_is_an_error_and_a_masked_gradient_in_worst(problem):
+def test_a_gradient_that_is_not_finite_is_an_error(problem):
     def victim(graph):
         degrees = graph.adjacency.row_sums()[:, None]
-        return jax.lax.stop_gradient(problem.victim(graph)) + jnp.sqrt(degrees - degrees)
+        return jnp.sqrt(degrees - degrees) * jnp.ones((1, 3))
 
-    broken = problem.replace(victim=jax.tree_util.Partial(victim))
     with pytest.raises(DivergedError, match="not finite"):
-        prbcd(KEY, broken)
-    race = worst(KEY, broken).race
-    assert race.masked_gradient and race.winner == "prbcd_transfer" and race.harms["prbcd"] == 0
+        grbcd(KEY, problem.replace(victim=jax.tree_util.Partial(victim)))
+
+
+def test_worst_gets_round_a_model_without_a_gradient_and_says_so(graph, problem):
+    def victim(graph):
+        weights = refuse_gradient(graph.adjacency.entries().values)
+        return problem.victim(graph.replace(adjacency=graph.adjacency.with_values(weights)))
+
+    found = worst(KEY, problem.replace(victim=jax.tree_util.Partial(victim)))
+    check_injection(graph, found, problem.budget)
+    harms = found.race.harms
+    assert found.race.masked_gradient and harms["prbcd"] == harms["grbcd"] == 0
+    assert harms[found.race.winner] == max(harms.values()) >= harms["prbcd_imitation"] > harms["random"]
 
 
 def test_budgets_that_an_attack_cannot_spend_are_refused(graph, problem):
