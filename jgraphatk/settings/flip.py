@@ -66,7 +66,7 @@ class FlipSettings(Config):
         None, "the most flips at a node, per edge that it has (default: no cap)", "budget", low=1e-9
     )
     block_size: int | None = setting(
-        None, "pairs that a step looks at (default: 250,000; 50,000 in poisoning)", "attack", low=2, high=1e9
+        None, "pairs that a step looks at (default: 250,000, or fewer if costly)", "attack", low=2, high=1e9
     )
     step_size: float | None = setting(
         None, "PyTorch Geometric's lr (default: normalised steps)", "attack", low=1e-9

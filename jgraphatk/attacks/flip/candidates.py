@@ -16,7 +16,7 @@ from jgraphatk.sparse.kernels import gather
 # From a step's number to its pairs, and to which of them may be flipped.
 Sampler = Callable[[Int[Array, ""]], tuple[Int[Array, "size 2"], Bool[Array, "size"]]]
 
-_BLOCK, _POISONING_BLOCK, _BLOCK_PER_FLIP = 250_000, 50_000, 4
+_BLOCK, _COSTLY_BLOCK, _BLOCK_PER_FLIP = 250_000, 50_000, 4
 
 
 def target_nodes(problem: Problem) -> Bool[Array, "n"]:
@@ -45,9 +45,12 @@ def may_flip(problem: Problem, first: Int[Array, "..."], second: Int[Array, "...
 
 def block_slots(problem: Problem, block_size: int | None) -> int:
     """How many pairs a step looks at: `block_size` or its default, but no more than it takes to see all."""
-    flips, usual = problem.budget.edge_flips, _BLOCK
-    if isinstance(problem.victim, Retraining):
-        usual = _POISONING_BLOCK
+
+    def is_costly(part: object) -> bool:
+        return isinstance(part, Retraining) or getattr(part, "is_costly", False)
+
+    parts = jax.tree.leaves(problem.victim, is_leaf=is_costly)
+    flips, usual = problem.budget.edge_flips, _COSTLY_BLOCK if any(map(is_costly, parts)) else _BLOCK
     if block_size is not None and block_size < 2 * flips:
         raise BudgetError(f"`block_size={block_size}` is too small for {flips:,} flips; use twice as many")
     return min(block_size or max(usual, _BLOCK_PER_FLIP * flips), 2 * problem.num_nodes**2)

@@ -42,8 +42,8 @@ def prbcd(
       problem: the victim, the graph, the targets and a `flip_budget`.
       attack_steps: the number of gradient steps.
       attack_loss: "probability_margin", "tanh_margin" or "cross_entropy".
-      block_size: the pairs of a block. The default is 250,000, or 50,000 against a `Retraining`, and at least
-        four for each flip.
+      block_size: the pairs of a block. The default is 250,000, or 50,000 against a `Retraining` or a costly
+        purifier, and at least four for each flip.
       step_size: PyTorch Geometric's `lr`: the mean loss's gradient is scaled by this × flips / nodes. By
         default steps are normalised, and suit a loss of any scale.
 
