@@ -66,7 +66,9 @@ def test_chosen_targets_are_scored_on_their_own(run):
 
 def test_prbcd_lowers_a_link_predictors_auc_and_spares_the_test_pairs(small_graph):
     stages, settings = Stages(), {"max_epochs": 40, "access": "white_box"}
-    trial = flip_links_trial(small_graph, LinkFlipConfig(attack_steps=10, **settings), 0, stages)
+    trial = flip_links_trial(
+        small_graph, LinkFlipConfig(attack_steps=10, block_size=5000, **settings), 0, stages
+    )
     record, test_pairs = trial.record, np.r_[trial.arrays["test_edges"], trial.arrays["test_negatives"]]
     assert record["auc_attacked"] < record["auc_clean"] - 0.08 < record["auc_random"] - 0.04
     assert not is_among(test_pairs, trial.graph.edges).any()

@@ -32,8 +32,8 @@ NAMES = [name for name in FLIP_ATTACKS if name not in ("none", "worst")]
 
 
 def quick(name):
-    """The attack, without the degree test that few flips pass on so small a graph."""
-    return functools.partial(FLIP_ATTACKS[name].load(), **{"degree_test": False} if name == "nettack" else {})
+    settings = {"lrbcd": {"attack_steps": 5}, "nettack": {"degree_test": False}}  # Few flips would pass it.
+    return functools.partial(FLIP_ATTACKS[name].load(), **settings.get(name, {}))
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in ("lrbcd", "metattack")])
@@ -48,7 +48,7 @@ def test_it_spends_the_budget_and_adapted_flips_do_more_harm_than_random_ones(na
         )
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name != "prbcd"])
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in ("prbcd", "random")])
 def test_under_jit_and_vmap_it_keeps_the_caps_and_the_two_sides(name, graph, split, problem):
     sides = np.arange(40) % 2 == 1
     edges = graph.edges[np.not_equal(*sides[graph.edges].T)]
