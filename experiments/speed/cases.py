@@ -9,6 +9,7 @@ from absl import app
 from experiments.speed import headline
 from experiments.speed.case import SECONDS, Case, Work, Yardstick, peer, unit, work
 from experiments.speed.works import (
+    LABELS,
     command,
     documented_name,
     epoch,
@@ -58,6 +59,7 @@ def all_cases(quick: bool = False, device: str = "cpu", own_graphs: Sequence[str
         *(case for graph in graphs for case in _epochs(graph, device)),
         *_against_grb(steps),
         *_flips(quick, device),
+        *_node_backdoors(),
         *(case for graph in graphs for case in _methods(graph)),
         *_selection(),
         *_readers(),
@@ -162,6 +164,16 @@ def _flips(quick: bool, device: str) -> Iterator[Case]:
     for attack in ("grbcd", "lrbcd", "nettack"):
         yield Case("flips", attack, ours(SMALL, attack), _in_epochs(SMALL, "gcn"))
     yield Case("flips", "brief-prbcd", ours("1m", "prbcd", attack_steps=2), [Yardstick(SECONDS, None)])
+
+
+def _node_backdoors() -> Iterator[Case]:
+    peers = [
+        peer(LABELS[style], work("peers.node_backdoor:ugba_step", SMALL, style=style, hosts=40), goal)
+        for style, goal in (("stock", 5), ("tuned", None))
+    ]
+    yield Case("node-backdoors", "ugba-step", work("ours:ugba_step", SMALL, hosts=40), peers)
+    brief = command("node_backdoor", LARGE, seeds=1, poisoned_nodes=160, attack_steps=10, max_epochs=10)
+    yield Case("node-backdoors", "brief-ugba", brief, [Yardstick(SECONDS, None)])
 
 
 def _methods(graph: str) -> Iterator[Case]:

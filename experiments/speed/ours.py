@@ -20,6 +20,7 @@ from jgraphatk.training import fit_links, fit_nodes
 _key = functools.partial(jax.random.key, 0)
 _CYCLE = 20  # Attacks round their graph every few steps, and that work must be counted too.
 _TOGETHER_EPOCHS = 300
+_UGBA_STEPS = 100  # Enough to outweigh the choice of hosts.
 _TRIALS: dict[str, tuple[Callable[..., object], type]] = {
     "backdoor": (evaluation.backdoor_trial, BackdoorConfig),
     "inject": (evaluation.inject_trial, InjectConfig),
@@ -88,6 +89,22 @@ def flip_attack(file: str, effort: float, attack: str, flips: int | None = None,
     problem, method = flip.make_problem(victim, graph, split, budget), getattr(flip, attack)
     timing = per_call(lambda: jax.block_until_ready(method(_key(), problem, **settings)), effort)
     return timing._replace(seconds=timing.seconds / (flips or 1))
+
+
+def ugba_step(file: str, effort: float, hosts: int) -> Timing:
+    """What one more step of UGBA costs, on unbounded rows. As in the peers, no edge is hidden."""
+    from jgraphatk.attacks import node_backdoor  # A baseline may lack it.
+
+    graph = data.load(file)
+    split = jg.split_nodes(_key(), graph, train=0.2)
+    attacker = node_backdoor.make_attacker(
+        graph, split.replace(test=split.test[:1]), split.test[1:], hosts, unbounded=True
+    )
+
+    def run(steps: int) -> object:
+        return jax.block_until_ready(node_backdoor.ugba(_key(), attacker, attack_steps=steps))
+
+    return _per_compiled_step(run, effort, max(1, round(effort * _UGBA_STEPS)))
 
 
 def trial(file: str, effort: float, task: str, host_only: bool = False, **settings: Any) -> Timing:

@@ -6,15 +6,18 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jgraphatk.defenses.purifier import Chain, HostPurifier, Purifier
 from jgraphatk.errors import SettingError
 from jgraphatk.graph import Graph, GraphArrays
 from jgraphatk.training import LinkPredictor
+from jgraphatk.training.nodes import NodeData
 
 LinkScorer = Callable[[LinkPredictor, GraphArrays, Int[Any, "pairs 2"]], Float[Array, "pairs"]]
+LabelJudge = Callable[[PRNGKeyArray, GraphArrays, NodeData, int], Int[Array, "train"]]
 
 
 class Defense(struct.PyTreeNode):
@@ -25,12 +28,16 @@ class Defense(struct.PyTreeNode):
       inference: likewise, applied to every graph on which the model is used.
       members: how many models are trained, each on its own draw of the purifiers. Their logits are averaged.
       score_links: a callable pytree with which link predictors score pairs, in place of `score`.
+      trust: a callable pytree that judges a classifier's training labels. It is given a key, the graph before
+        it was purified, the training data and the number of classes. For each label it returns 1 to learn
+        it, 0 to drop it, or −1 to unlearn it.
     """
 
     training: Any = None
     inference: Any = None
     members: int = struct.field(pytree_node=False, default=1)
     score_links: LinkScorer | None = None
+    trust: LabelJudge | None = None
 
     def __post_init__(self) -> None:
         if self.members < 1:
@@ -42,7 +49,7 @@ class Defense(struct.PyTreeNode):
     @property
     def retrains(self) -> bool:
         """Whether its models differ from the undefended one."""
-        return self.training is not None or self.members > 1
+        return self.training is not None or self.trust is not None or self.members > 1
 
     @property
     def score(self) -> LinkScorer:
@@ -73,7 +80,8 @@ def chain(*defenses: Defense) -> Defense:
       *defenses: in the order in which their purifiers act. At most one may change how links are scored.
 
     Returns:
-      One defence, with as many members as the largest ensemble among them.
+      One defence, with as many members as the largest ensemble among them. It trusts a label as little as
+      any of them does.
     """
     if strays := [type(part).__name__ for part in defenses if not isinstance(part, Defense)]:
         raise SettingError(f"a chain joins Defenses, as in chain(prune(), screen()), and not a {strays[0]}")
@@ -86,4 +94,10 @@ def chain(*defenses: Defense) -> Defense:
         return Chain(links) if links else None
 
     members = max((defense.members for defense in defenses), default=1)
-    return Defense(joined("training"), joined("inference"), members, next(iter(scorers), None))
+    judges = [defense.trust for defense in defenses if defense.trust is not None]
+    trust = jax.tree_util.Partial(_least_trust, judges) if judges else None
+    return Defense(joined("training"), joined("inference"), members, next(iter(scorers), None), trust)
+
+
+def _least_trust(judges: list[LabelJudge], *given: Any) -> Array:
+    return jnp.stack([judge(*given) for judge in judges]).min(0)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +15,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jgraphatk.defenses.defense import Defense
 from jgraphatk.defenses.purifier import Purifier
+from jgraphatk.errors import SettingError
 from jgraphatk.graph import GraphArrays, GraphLike, to_arrays
 from jgraphatk.keys import stream
 from jgraphatk.tracing import is_traced
@@ -64,14 +67,13 @@ class Pipeline(struct.PyTreeNode):
         return each if self.defense.members == 1 else each.mean(0)
 
 
-def fit_pipeline(
-    key: PRNGKeyArray, fit: Callable[[PRNGKeyArray, GraphArrays], Any], graph: GraphLike, defense: Defense
-) -> Pipeline:
+def fit_pipeline(key: PRNGKeyArray, fit: Callable[..., Any], graph: GraphLike, defense: Defense) -> Pipeline:
     """Trains a defence's models, each on its own draw of the purified graph. It works under `jit` and `vmap`.
 
     Args:
       key: decides the members' weights and the purifiers' draws.
-      fit: trains one model from a key and the purified graph.
+      fit: trains one model from a key and the purified graph. For a defence that judges labels it must also
+        take the keyword `trust`, and hand it to `fit_nodes`.
       graph: the training graph.
       defense: `Defense()` gives the undefended pipeline.
 
@@ -87,10 +89,19 @@ def fit_pipeline(
       True
     """
     arrays, purifier, purifier_key = to_arrays(graph), defense.training, stream(key, "training")
+    if defense.trust is not None and "trust" not in inspect.signature(fit).parameters:
+        raise SettingError(
+            "this defence judges a classifier's training labels, so it needs a `fit` that takes `trust`, "
+            "as that of the task node_backdoor does"
+        )
 
     def train(index: Any) -> Any:
         seen = arrays if purifier is None else purifier(jax.random.fold_in(purifier_key, index), arrays)
-        return fit(member_key(key, index), seen)
+        if defense.trust is None:
+            return fit(member_key(key, index), seen)
+        trust_key = jax.random.fold_in(stream(key, "trust"), index)
+        trust = functools.partial(defense.trust, trust_key, arrays.unlabelled())
+        return fit(member_key(key, index), seen, trust=trust)
 
     return Pipeline(_over_members(train, defense.members), defense, stream(key, "inference"))
 

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray
 
 from jgraphatk.defenses.clean_part import is_binary, once
 from jgraphatk.defenses.defense import Defense
@@ -16,6 +16,7 @@ from jgraphatk.sparse.blocks import leaves
 from jgraphatk.sparse.norms import quotient, rescaled, row_lengths
 from jgraphatk.sparse.row_dots import row_dots
 from jgraphatk.tracing import check_given
+from jgraphatk.training.nodes import NodeData
 
 _ROUNDING = 1e-6  # Binary rows often meet a threshold exactly, and rounding must not decide those edges.
 
@@ -87,3 +88,21 @@ def prune(*, similarity_threshold: float = DEFENSES["prune"].defaults["similarit
     check_given(DefenseConfig, similarity_threshold=similarity_threshold)
     purifier = DropUnlike(similarity_threshold + _ROUNDING)
     return Defense(training=purifier, inference=purifier)
+
+
+def prune_ld(*, similarity_threshold: float = DEFENSES["prune"].defaults["similarity_threshold"]) -> Defense:
+    """Prune+LD: `prune`, which also drops the labels of a deleted edge's ends (Dai et al., WWW 2023).
+
+    Args:
+      similarity_threshold: edges with at most this cosine are deleted.
+
+    Returns:
+      A defence for node classifiers. In a chain, an edge that another purifier deletes counts too.
+    """
+    return prune(similarity_threshold=similarity_threshold).replace(trust=jax.tree_util.Partial(_untouched))
+
+
+@jax.jit
+def _untouched(key: PRNGKeyArray, graph: GraphArrays, data: NodeData, classes: int) -> Int[Array, "train"]:
+    lost = graph.adjacency.row_sums() - data.graph.adjacency.row_sums()
+    return jnp.int32(lost[data.train.nodes] < 0.5)

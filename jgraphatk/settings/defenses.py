@@ -43,10 +43,28 @@ LINK_DEFENSES = DEFENSES | {
     ),
 }
 
+NODE_BACKDOOR_DEFENSES = DEFENSES | {
+    "prune_ld": Method(
+        "jgraphatk.defenses.pruning:prune_ld",
+        "prune, and drop the labels of a deleted edge's ends",
+        DEFENSES["prune"].defaults,
+    ),
+    "od": Method(
+        "jgraphatk.defenses.outliers:od",
+        "train without the edges of the nodes that an autoencoder fits worst",
+        {"outlier_share": 0.03},
+    ),
+    "rigbd": Method(
+        "jgraphatk.defenses.rigbd:rigbd",
+        "unlearn the labels whose predictions hang on single edges",
+        {"edge_drop": 0.5, "drop_rounds": 20},
+    ),
+}
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DefenseConfig(Config):
-    """The settings of the defence, for both tasks."""
+    """The settings of the defence, for all tasks."""
 
     defense: str = method_setting(DEFENSES, "the defence", "defense")
     defense_rate: float | None = setting(
@@ -69,3 +87,17 @@ class LinkDefenseConfig(DefenseConfig):
     neighbor_groups: int | None = setting(
         None, "groups of nodes that are left out in turn", "defense", low=2, high=1024
     )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NodeBackdoorDefenseConfig(DefenseConfig):
+    """The settings of the defence, with those of the defences against backdoors in a node classifier."""
+
+    defense: str = method_setting(NODE_BACKDOOR_DEFENSES, "the defence", "defense")
+    outlier_share: float | None = setting(
+        None, "the share of the nodes that lose their edges", "defense", low=0, high=0.5
+    )
+    edge_drop: float | None = setting(
+        None, "the chance that a round drops an edge", "defense", low=0.01, high=0.99
+    )
+    drop_rounds: int | None = setting(None, "rounds of dropping edges", "defense", low=1, high=1000)

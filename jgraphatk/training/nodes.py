@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 
 import flax.linen as nn
 import jax
@@ -52,15 +53,24 @@ _logits = jax.jit(lambda model, variables, graph: model.apply(variables, graph, 
 
 
 class Labelled(struct.PyTreeNode):
-    """Some nodes and their classes."""
+    """Some nodes and their classes. A label's `trust` is 1 to learn it, 0 to drop it and −1 to unlearn it."""
 
     nodes: Int[Array | np.ndarray, "count"]
     labels: Int[Array | np.ndarray, "count"]
+    trust: Int[Array, "count"] | None = None
 
     def cross_entropy(self, logits: Float[Array, "n classes"]) -> Float[Array, ""]:
-        """The mean of −log softmax(logits)[label] over these nodes; NaN if a label has no logit."""
+        """The mean of −log softmax(logits)[label] over these nodes; NaN if a label has no logit.
+
+        With `trust` that mean is over the labels to learn, and the mean probability of those to unlearn is
+        added.
+        """
         wanted = jax.nn.one_hot(self.labels, logits.shape[1])
-        return -((wanted * jax.nn.log_softmax(logits[self.nodes])).sum(1) / wanted.sum(1)).mean()
+        likelihoods = (wanted * jax.nn.log_softmax(logits[self.nodes])).sum(1) / wanted.sum(1)
+        if self.trust is None:
+            return -likelihoods.mean()
+        learn, unlearn = (chosen / chosen.sum().clip(1) for chosen in (self.trust > 0, self.trust < 0))
+        return (unlearn * jnp.exp(likelihoods) - learn * likelihoods).sum()
 
 
 class NodeData(struct.PyTreeNode):
@@ -144,6 +154,7 @@ def fit_nodes(
     *,
     labels: Int[Array, "n"] | None = None,
     optimizer: optax.GradientTransformation | None = None,
+    trust: Callable[[NodeData, int], Int[Array, "train"]] | None = None,
 ) -> Classifier:
     """Trains a node classifier on −mean log softmax(z_v)[y_v] over the training nodes.
 
@@ -157,6 +168,8 @@ def fit_nodes(
       schedule: how long to train, and Adam's step size.
       labels: a class per node, or −1, for a graph that holds none.
       optimizer: any optax optimiser, in place of Adam with a weight decay of 0.0005.
+      trust: what `fit_pipeline` passes for a defence that judges labels. From the data and the number of
+        classes it gives each training label 1 to learn it, 0 to drop it, or −1 to unlearn it.
 
     Returns:
       The classifier with the best weights, and the trace of its losses.
@@ -171,6 +184,12 @@ def fit_nodes(
     data, known = node_data(graph, split, labels, schedule.devices), getattr(graph, "labels", None)
     known = known if labels is None else labels
     classes = 0 if isinstance(known, jax.core.Tracer) else int(np.asarray(known).max()) + 1
+    if trust is not None:
+        logits, _ = jax.eval_shape(lambda seen: model.init_with_output(key, seen, False), data.graph)
+        verdicts = trust(data, logits.shape[1])
+        if not is_traced() and not (np.asarray(verdicts) > 0).any():
+            raise SettingError("the defence trusts none of the training labels; weaken it")
+        data = data.replace(train=data.train.replace(trust=verdicts))
     trainer = Trainer(NodeObjective(model, classes), optimizer or adam(schedule.learning_rate, WEIGHT_DECAY))
     result = fit(key, trainer, data, schedule)
     return Classifier(model, result.variables, result.epochs, result.losses, result.finite)

@@ -22,7 +22,6 @@ from jgraphatk.attacks.backdoor.selection import select_pairs
 from jgraphatk.attacks.backdoor.triggers import TEMPLATE, TEMPLATE_SIZE
 from jgraphatk.graph import GraphArrays, GraphLike, Injection, to_arrays
 from jgraphatk.keys import bulk_key
-from jgraphatk.models.straight_through import straight_through
 from jgraphatk.settings.backdoor import BACKDOORS
 from jgraphatk.tracing import jit_loop
 from jgraphatk.training.links import LinkState
@@ -89,10 +88,8 @@ class Generator(struct.PyTreeNode):
     def __call__(self, context: Rows, values: FeatureRange) -> tuple[Rows, Float[Array, "pairs 5"]]:
         """Features and edges, cut to what a node may have. The backward pass treats a cut as the identity."""
         logits, edge_logits = jax.tree.leaves(_Network().apply(self.params, context))
-        uncut = values.low + (values.high - values.low) * nn.sigmoid(logits)
         kept = rows.largest(jax.lax.stop_gradient(logits), self.limit, self.most)
-        features = straight_through(kept * jnp.where(values.binary, logits > 0, uncut), uncut)
-        return features, straight_through(edge_logits > 0, nn.sigmoid(edge_logits))
+        return rows.realistic(logits, values, kept), rows.present(edge_logits)
 
     def trigger(self, key: PRNGKeyArray, graph: GraphLike, pairs: Array) -> Injection:
         """The nodes and edges for those pairs. Their number of features has a bound, also under a trace."""

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jgraphatk.graph import GraphArrays
+from jgraphatk.models.straight_through import straight_through
 from jgraphatk.sparse import Entries
 from jgraphatk.sparse.building import values_at
 from jgraphatk.sparse.products import add_product, as_csr, fold_rows
@@ -90,3 +91,14 @@ def largest(priorities: Rows, counts: Int[Array, "#rows"], most: int) -> Bool[Ar
     top, columns = jax.lax.top_k(priorities, most)
     taken = (jnp.arange(most)[None] < jnp.reshape(counts, (-1, 1))) & (top > -jnp.inf)
     return jnp.put_along_axis(jnp.zeros(priorities.shape, bool), columns, taken, 1, inplace=False)
+
+
+def realistic(logits: Rows, values: FeatureRange, kept: Bool[Array, "rows d"] | bool) -> Rows:
+    """A generator's `kept` outputs as features of the data's kind and range, with a sigmoid's gradient."""
+    uncut = values.low + (values.high - values.low) * jax.nn.sigmoid(logits)
+    return straight_through(kept * jnp.where(values.binary, logits > 0, uncut), uncut)
+
+
+def present(logits: Float[Array, "..."]) -> Float[Array, "..."]:
+    """1 for a generator's edge whose logit is positive and 0 for the others, with a sigmoid's gradient."""
+    return straight_through(logits > 0, jax.nn.sigmoid(logits))
