@@ -163,7 +163,6 @@ def _flips(quick: bool, device: str) -> Iterator[Case]:
     yield Case("flips", "metattack-flip", ours("pubmed", "metattack", flips=2), _in_epochs("pubmed", "gcn"))
     for attack in ("grbcd", "lrbcd", "nettack"):
         yield Case("flips", attack, ours(SMALL, attack), _in_epochs(SMALL, "gcn"))
-    yield Case("flips", "brief-prbcd", ours("1m", "prbcd", attack_steps=2), [Yardstick(SECONDS, None)])
 
 
 def _node_backdoors() -> Iterator[Case]:

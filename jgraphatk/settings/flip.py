@@ -3,9 +3,10 @@
 import dataclasses
 from typing import Any
 
+from jgraphatk.errors import InputError
 from jgraphatk.settings.classifiers import ACCURACY, CLASSIFIER_TABLES, TARGETED, ClassifierConfig
 from jgraphatk.settings.config import Config, attack_setting, method_setting, setting
-from jgraphatk.settings.links import GUESSING, LinkConfig
+from jgraphatk.settings.links import AUTOENCODERS, GUESSING, LinkConfig
 from jgraphatk.settings.methods import Method
 from jgraphatk.settings.tasks import MAJORITY_CLASS, Column, Ladder, Measure, Table, Task, Wording
 from jgraphatk.settings.trial import NO_ATTACK, worst_method
@@ -103,6 +104,12 @@ class FlipConfig(FlipSettings, ClassifierConfig):
     num_targets: int | None = attack_setting(
         None, "aim at this many random test nodes (default: all)", "goal", low=1
     )
+
+    @classmethod
+    def check_value(cls, name: str, value: Any) -> Any:
+        if name == "model" and isinstance(value, str) and value in AUTOENCODERS:
+            raise InputError(f"`model={value}` predicts links; attack it with the task flip_links")
+        return super().check_value(name, value)
 
 
 def _as_for_classifiers(name: str) -> Any:

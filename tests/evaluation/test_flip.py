@@ -56,6 +56,8 @@ def test_methods_bring_their_own_threat_and_caps():
     assert FlipConfig(attack="lrbcd").local_ratio == 0.5 and FlipConfig().local_ratio is None
     with pytest.raises(InputError, match="unrolled_epochs"):
         FlipConfig(unrolled_epochs=5)
+    with pytest.raises(InputError, match="flip_links"):
+        FlipConfig(model="gae")
 
 
 def test_chosen_targets_are_scored_on_their_own(run):
