@@ -61,7 +61,7 @@ class Unstable(struct.PyTreeNode):
 
         before = predict(data.graph)
         scores = jax.lax.fori_loop(0, self.rounds, add_round, jnp.zeros_like(before[:, 0]))
-        return jnp.where(leading_run(scores, data.train.labels), -1, 1)
+        return jnp.where(leading_run(scores, jnp.asarray(data.train.labels)), -1, 1)
 
 
 def thinned(key: PRNGKeyArray, graph: GraphArrays, chance: float) -> GraphArrays:

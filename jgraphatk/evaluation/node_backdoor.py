@@ -203,7 +203,11 @@ def _retrained(context: Context, setup: Setup, backdoor: NodeBackdoor | None) ->
 def _fitter(context: Context, split: NodeSplit, model: Any = None) -> Fitter:
     """Trains that model, or the config's, with the labels that a defence trusts."""
     model, schedule = model or node_model(context.config, context.graph.num_classes), context.config.schedule
-    return lambda key, seen, trust=None: fit_nodes(key, model, seen, split, schedule, trust=trust)
+
+    def fit(key: jax.Array, seen: GraphArrays, trust: Any = None) -> Any:
+        return fit_nodes(key, model, seen, split, schedule, trust=trust)
+
+    return fit
 
 
 def _replay(split: NodeSplit) -> dict[str, np.ndarray]:

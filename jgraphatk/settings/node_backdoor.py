@@ -35,7 +35,7 @@ NODE_BACKDOORS = {
     "dpgba": Method(
         f"{_PACKAGE}.dpgba:dpgba",
         "generated triggers that a discriminator takes for real nodes",
-        {"attack_steps": 300, "discriminator_weight": 1.0, "discriminator_steps": 10},
+        {"attack_steps": 300, "discriminator_weight": 1.0, "discriminator_steps": 50},
         adapts=False,
     ),
     "gta": Method(

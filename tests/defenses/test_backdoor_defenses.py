@@ -6,11 +6,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from jgraphatk import graph as jg
+from jgraphatk import models
 from jgraphatk.defenses import Defense, chain, fit_pipeline, od, prune_ld, rigbd
 from jgraphatk.defenses.rigbd import leading_run, thinned
 from jgraphatk.errors import SettingError
 from jgraphatk.graph.arrays import to_host
-from jgraphatk.training import node_data
+from jgraphatk.training import fit_nodes, node_data
 from jgraphatk.training.nodes import Labelled
 
 KEY = jax.random.key(0)
@@ -61,3 +62,17 @@ def test_thinning_is_symmetric_and_leaves_no_node_alone(small_graph):
     assert_array_equal(thin.adjacency.row_sums(), left.degrees)
     assert_array_equal(left.degrees > 0, small_graph.degrees > 0)
     assert 0.45 < len(left.edges) / len(small_graph.edges) < 0.65
+
+
+@pytest.mark.parametrize("defense", [prune_ld, od, rigbd])
+def test_a_defended_training_traces_on_a_batch_of_keys(small_graph, defense):
+    split, model = jg.split_nodes(KEY, small_graph), models.gcn(3)
+
+    def fit(key, seen, trust=None):
+        return fit_nodes(key, model, seen, split, trust=trust)
+
+    def logits(key, graph):
+        return fit_pipeline(key, fit, graph, defense())(graph)
+
+    batched = jax.vmap(logits, (0, None))
+    assert jax.eval_shape(batched, jax.random.split(KEY), jg.to_arrays(small_graph)).shape == (2, 200, 3)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -38,9 +38,9 @@ class _Discriminator(NamedTuple):
 
 
 class _Players(NamedTuple):
-    generator: TrainState
-    surrogate: TrainState
-    discriminator: TrainState
+    generator: Any  # Each network is held in a `TrainState`.
+    surrogate: Any
+    discriminator: Any
 
 
 @attack

@@ -31,7 +31,7 @@ class Affine(NamedTuple):
         kernel = jax.nn.initializers.glorot_uniform()(bulk_key(key), (inputs, outputs), jnp.float32)
         return cls(kernel, jnp.zeros(outputs, jnp.float32))
 
-    def __call__(self, inputs: Operator | Array) -> Array:
+    def __call__(self, inputs: Operator | Array | Triggers) -> Array:
         return inputs @ self.kernel + self.bias[None]
 
 

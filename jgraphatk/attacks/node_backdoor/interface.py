@@ -19,7 +19,7 @@ from jgraphatk.settings.node_backdoor import NodeBackdoorConfig
 from jgraphatk.tracing import check_given, jit_loop
 from jgraphatk.training.nodes import Labelled, node_data
 
-Nodes = Int[Array | np.ndarray, "hosts"]
+Nodes = Int[Any, "hosts"]
 
 SIZE = 3  # Of a trigger. Its first node is joined to the host.
 INNER_PAIRS = np.array([(0, 1), (0, 2), (1, 2)], np.int32)

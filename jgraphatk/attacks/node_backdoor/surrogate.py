@@ -44,9 +44,9 @@ class Surrogate(NamedTuple):
         """On the graph, with those triggers on those hosts if there are any."""
         messages = graph.features @ self.first.kernel
         if triggers is not None:
-            added = wired(graph.num_nodes, hosts, triggers @ self.first.kernel, triggers.links)
+            added = wired(graph.num_nodes, hosts, sent := triggers @ self.first.kernel, triggers.links)
             graph = inject(graph.replace(features=DenseMatrix(messages)), added)
-            messages = jnp.concatenate([messages, added.features])
+            messages = jnp.concatenate([messages, sent])
         adjacency = graph.adjacency.normalized()
         hidden = jax.nn.relu(adjacency @ messages + self.first.bias[None])
         return Outputs(hidden, adjacency @ (hidden @ self.second.kernel) + self.second.bias[None])
@@ -56,7 +56,7 @@ class Surrogate(NamedTuple):
         return attacker.labelled(hosts).cross_entropy(self(attacker.graph, hosts, triggers).logits)
 
 
-def improved(state: TrainState, loss: Callable[[Any], Array]) -> tuple[TrainState, Float[Array, ""]]:
+def improved(state: TrainState, loss: Callable[[Any], Array]) -> tuple[Any, Float[Array, ""]]:
     """One step of the state's optimiser, and the loss of its parameters before that."""
     value, grads = jax.value_and_grad(loss)(state.params)
     params, optimizer = descend(state.tx, state.params, state.opt_state, grads)

@@ -1,10 +1,9 @@
 """UGBA, the unnoticeable graph backdoor of Dai, Lin, Zhang and Wang (WWW 2023)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from flax.training.train_state import TrainState
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jgraphatk.attacks import driver
@@ -21,8 +20,8 @@ _ENCODER_EPOCHS, _CLUSTER_STEPS = 200, 25
 
 
 class _Players(NamedTuple):
-    generator: TrainState
-    surrogate: TrainState
+    generator: Any  # Each network is held in a `TrainState`.
+    surrogate: Any
     loss: Array
 
 
@@ -64,7 +63,8 @@ def ugba(
         return _Players(generator, surrogate, value), value
 
     networks = Generator.init(generator_key, attacker), Surrogate.init(surrogate_key, attacker)
-    start = _Players(*(driver.train_state(each, OPTIMIZER) for each in networks), jnp.float32(jnp.inf))
+    generator, surrogate = (driver.train_state(each, OPTIMIZER) for each in networks)
+    start = _Players(generator, surrogate, jnp.float32(jnp.inf))
     run = driver.run(step, start, attack_steps, lambda _, players: (players, players.loss))
     return attacker.planted(hosts, run.best.generator.params.trigger, run.losses)
 

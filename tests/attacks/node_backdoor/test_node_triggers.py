@@ -87,7 +87,8 @@ def test_sbas_generated_rows_keep_the_budget(pose, small_graph):
 
 @pytest.mark.parametrize("attack", [gta, ugba, dpgba])
 def test_the_learned_attacks_trace_when_every_candidate_is_a_host(pose, attack):
-    assert jax.eval_shape(attack, KEY, pose(HOSTS)).poison.features.shape == (12, 96)
+    both = jax.eval_shape(jax.vmap(attack, (0, None)), jax.random.split(KEY), pose(HOSTS))
+    assert both.poison.features.shape == (2, 12, 96)
 
 
 def test_a_trigger_may_touch_its_host_alone(pose, small_graph):
