@@ -146,7 +146,7 @@ EXACT = {
     "Injection inject poison_nodes poison_links to_arrays for_scoring attach_edges attach_mask": graphs,
     **{
         name: network(getattr(models, name))
-        for name in ("gcn", "sage", "gat", "Sgc", "RobustGcn", "Rgat", "GnnGuard")
+        for name in ("gcn", "sage", "gat", "mlp", "Sgc", "Appnp", "RobustGcn", "Rgat", "GnnGuard")
     },
     "custom.own_network": network(own),
     "gae gcn_encoder DotDecoder": autoencoder(models.gae(models.gcn_encoder, models.DotDecoder())),
@@ -201,7 +201,10 @@ ATTACKS = {
         for name in ("imgia", "imgia_e1", "imgia_e2", "greedy", "gnia", "nipa", "tdgia", "gafnc", "pgd")
     },
     "make_attacker Backdoor homophily_backdoor": planting(backdoor.homophily_backdoor),
-    **{name: planting(getattr(backdoor, name)) for name in ("single_node_backdoor", "erdos_renyi_backdoor")},
+    **{
+        name: planting(getattr(backdoor, name))
+        for name in ("single_node_backdoor", "erdos_renyi_backdoor", "twins_backdoor")
+    },
     **{
         name: planting(getattr(backdoor, name), rounds=2)
         for name in ("gradient_link_backdoor", "graph_trojaning_attack", "adaptive_backdoor")
@@ -221,7 +224,10 @@ def differ(first, second):
 
 
 def test_every_name_is_run_here_or_marked_as_the_hosts():
-    assert set(" ".join(EXACT | ATTACKS).split()) == {name.name for name in NAMES if not name.on_host}
+    flips = "prbcd grbcd lrbcd nettack dice random_flips make_link_problem Retraining"  # In their own tests.
+    assert set(" ".join([*EXACT, *ATTACKS, flips]).split()) == {
+        name.name for name in NAMES if not name.on_host
+    }
 
 
 @pytest.mark.parametrize("names", EXACT)
