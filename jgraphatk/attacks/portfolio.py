@@ -12,6 +12,7 @@ from jgraphatk.errors import InputError
 from jgraphatk.graph import Injection
 from jgraphatk.keys import stream
 from jgraphatk.tracing import is_traced
+from jgraphatk.training.progress import announce
 
 Result = TypeVar("Result")
 
@@ -77,6 +78,7 @@ def run_race(
     results: dict[str, Result] = {}
     harms: dict[str, float] = {}
     for entry in entries:
+        announce(entry.name)
         results[entry.name] = entry.run(stream(key, entry.name))
         harms[entry.name] = float(harm(results[entry.name]))
         if harms[entry.name] >= enough:
@@ -86,6 +88,7 @@ def run_race(
     is_masked = best - max(adaptive, default=best) > max(_MASKED_GAP, _MASKED_SHARE * best)
     for heat, leaders in enumerate(heats):
         for name in sorted(harms, key=lambda name: -harms[name])[:leaders]:
+            announce(f"{name} in heat {heat + 1}")
             improved = improve(stream(key, f"{name} {heat}"), results[name])
             if (found := float(harm(improved))) > harms[name]:
                 results[name], harms[name] = improved, found

@@ -17,7 +17,7 @@ class Stages:
     A grid therefore does shared work once if it varies the graph and the seed slowest.
 
     Args:
-      progress: called with a stage's name when it starts, and on a large graph with each epoch of a training.
+      progress: called with a stage's name when it starts, and with the steps of long work inside it.
     """
 
     def __init__(self, progress: Callable[[str], None] = lambda stage: None) -> None:
@@ -50,7 +50,7 @@ class Stages:
         self._progress(name)
         outer, self._seconds = self._seconds, {}
         start = time.perf_counter() - self._counted
-        with following(lambda epoch: self._progress(f"{name}, epoch {epoch}")):
+        with following(lambda step: self._progress(f"{name}, {step}")):
             value = jax.block_until_ready(work())
         own = time.perf_counter() - self._counted - start
         self._counted += own

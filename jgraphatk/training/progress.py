@@ -1,4 +1,4 @@
-"""Telling a caller how far a long training is, from inside its compiled loop."""
+"""Telling a caller how far long work is, also from inside the compiled loop of a training."""
 
 import contextlib
 import threading
@@ -14,12 +14,12 @@ from jgraphatk.sparse.devices import tile_size
 # Smaller graphs train in seconds, and a program that calls back is neither cached on disk nor a CUDA graph.
 _LEAST_ENTRIES = 2**21, 2**26
 
-_listeners: dict[int, Callable[[int], None]] = {}
+_listeners: dict[int, Callable[[str], None]] = {}
 
 
 @contextlib.contextmanager
-def following(listener: Callable[[int], None]) -> Iterator[None]:
-    """Inside, this thread's trainings on large graphs call the listener with each epoch's number."""
+def following(listener: Callable[[str], None]) -> Iterator[None]:
+    """Inside, the listener hears what this thread announces, and the epochs of its large trainings."""
     thread = threading.get_native_id()
     outer = _listeners.get(thread)
     _listeners[thread] = listener
@@ -29,6 +29,12 @@ def following(listener: Callable[[int], None]) -> Iterator[None]:
         del _listeners[thread]
         if outer:
             _listeners[thread] = outer
+
+
+def announce(step: str) -> None:
+    """Tells this thread's listener, if it has one, which step begins."""
+    if listener := _listeners.get(threading.get_native_id()):
+        listener(step)
 
 
 def follower(graph: GraphArrays) -> int | None:
@@ -45,4 +51,4 @@ def report(thread: Int[Array, ""], epoch: Int[Array, ""]) -> None:
 
 def _tell(thread: np.ndarray, epoch: np.ndarray) -> None:
     if listener := _listeners.get(int(thread)):
-        listener(int(epoch))
+        listener(f"epoch {epoch}")

@@ -8,7 +8,9 @@ from jgraphatk.graph import GraphArrays
 from jgraphatk.sparse import Operator, mix_rows
 
 
-def homophily(graph: GraphArrays, links: Operator, features: Float[Array, "m d"], weight: float) -> Array:
+def homophily(
+    graph: GraphArrays, links: Operator, features: Float[Array, "m d"], weight: Array | float
+) -> Array:
     """λ·h_u for each fake node u, with h_u = cos(x_u, Σ_j S_uj x_j / √(d_u d_j)) (IMGIA, Eq. 8-9).
 
     It is differentiable in the m × n links S and the features. The degrees d count the fake links.

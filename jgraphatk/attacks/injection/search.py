@@ -96,8 +96,8 @@ class Search(struct.PyTreeNode):
             loss, after = walk.round(jax.random.fold_in(bulk_key(key), index), state[0], progress)
             return (after, state[0], loss), loss
 
-        links = Links(start.edges[:, 1] - problem.num_nodes, start.edges[:, 0], jnp.asarray(start.weights))
-        first = _Fakes(jnp.asarray(start.features), links, jnp.asarray(start.features), links.weights)
+        rows, edges, weights = map(jnp.asarray, (start.features, start.edges, start.weights))
+        first = _Fakes(rows, Links(edges[:, 1] - problem.num_nodes, edges[:, 0], weights), rows, weights)
         # A round scores the state that it is given, so one more scores the last.
         state = first, first, jnp.zeros(())
         end = run(step, state, most_rounds + 1, lambda _, state: (state, state[2]), stop=rounds + 1)

@@ -49,10 +49,10 @@ class _Lead(NamedTuple):
     rounds: int
 
     def searched(self, key: PRNGKeyArray, growth: int = _GROWTH) -> "_Lead":
-        start, rounds = self.injection, growth * self.rounds
+        start, rounds, budget = self.injection, growth * self.rounds, self.search.problem.budget
         # With as many rows as the budget has, all searches share a compilation.
-        rows = jnp.pad(start.features, ((0, self.search.problem.budget.nodes - start.num_nodes), (0, 0)))
-        rows = rows.clip(self.search.problem.budget.low, self.search.problem.budget.high)
+        rows = jnp.pad(jnp.asarray(start.features), ((0, budget.nodes - start.num_nodes), (0, 0)))
+        rows = rows.clip(budget.low, budget.high)
         found = self.search(key, Injection(rows, start.edges, start.weights), _MOST_ROUNDS, rounds)
         return _Lead(found.replace(labels=start.labels, losses=found.losses[:rounds]), self.search, rounds)
 
