@@ -224,8 +224,10 @@ def differ(first, second):
 
 
 def test_every_name_is_run_here_or_marked_as_the_hosts():
-    flips = "prbcd grbcd lrbcd nettack dice random_flips make_link_problem Retraining"  # In their own tests.
-    assert set(" ".join([*EXACT, *ATTACKS, flips]).split()) == {
+    # The tests of these two tasks transform their own.
+    flips = "prbcd grbcd lrbcd nettack dice random_flips make_link_problem Retraining"
+    node_backdoors = "sba gta ugba dpgba prune_ld od rigbd"
+    assert set(" ".join([*EXACT, *ATTACKS, flips, node_backdoors]).split()) == {
         name.name for name in NAMES if not name.on_host
     }
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -36,7 +36,7 @@ class Purifier(struct.PyTreeNode):
     """
 
     cure: ClassVar[str] = "weaken it"  # What to tell a user whose graph would lose every edge.
-    is_costly: ClassVar[bool] = False  # If it takes many times as long as a model, `worst` calls it less.
+    is_costly: ClassVar[bool] = False  # If it takes many times as long as a model, attacks call it less.
 
     def purify(self, key: PRNGKeyArray, graph: GraphArrays) -> GraphArrays:
         """The purified graph. An edge is deleted by giving it the weight 0."""
@@ -53,6 +53,15 @@ class Purifier(struct.PyTreeNode):
         if not is_traced() and _lost_every_edge(arrays, purified):
             raise SettingError(f"the defence would delete every edge; {self.cure}")
         return purified
+
+
+def has_costly_purifier(victim: Any) -> bool:
+    """Whether any part of a pytree is a purifier that `is_costly`."""
+
+    def is_costly(part: Any) -> bool:
+        return isinstance(part, Purifier) and part.is_costly
+
+    return any(map(is_costly, jax.tree.leaves(victim, is_leaf=is_costly)))
 
 
 def reweighted(graph: GraphArrays, factors: Float[Array, "slots"]) -> GraphArrays:

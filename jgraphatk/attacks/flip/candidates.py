@@ -10,6 +10,7 @@ from jgraphatk.attacks.flip.interface import Flips
 from jgraphatk.attacks.flip.links import LinkProblem
 from jgraphatk.attacks.flip.poisoning import Retraining
 from jgraphatk.attacks.problem import Problem
+from jgraphatk.defenses.purifier import has_costly_purifier
 from jgraphatk.errors import BudgetError
 from jgraphatk.sparse.kernels import gather
 
@@ -45,12 +46,8 @@ def may_flip(problem: Problem, first: Int[Array, "..."], second: Int[Array, "...
 
 def block_slots(problem: Problem, block_size: int | None) -> int:
     """How many pairs a step looks at: `block_size` or its default, but no more than it takes to see all."""
-
-    def is_costly(part: object) -> bool:
-        return isinstance(part, Retraining) or getattr(part, "is_costly", False)
-
-    parts = jax.tree.leaves(problem.victim, is_leaf=is_costly)
-    flips, usual = problem.budget.edge_flips, _COSTLY_BLOCK if any(map(is_costly, parts)) else _BLOCK
+    is_costly = isinstance(problem.victim, Retraining) or has_costly_purifier(problem.victim)
+    flips, usual = problem.budget.edge_flips, _COSTLY_BLOCK if is_costly else _BLOCK
     if block_size is not None and block_size < 2 * flips:
         raise BudgetError(f"`block_size={block_size}` is too small for {flips:,} flips; use twice as many")
     return min(block_size or max(usual, _BLOCK_PER_FLIP * flips), 2 * problem.num_nodes**2)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from jgraphatk.attacks.injection.search import Search
 from jgraphatk.attacks.losses import success_rate
 from jgraphatk.attacks.portfolio import Entry, Worst, check_untraced, run_race, with_race
 from jgraphatk.attacks.problem import Problem, Victim
+from jgraphatk.defenses.purifier import has_costly_purifier
 from jgraphatk.errors import SettingError
 from jgraphatk.graph import Injection, attach_mask, inject
 from jgraphatk.keys import stream
@@ -122,12 +123,8 @@ def _entries(key: PRNGKeyArray, whole: Problem, is_poisoning: bool) -> list[Entr
 
 def _rounds(problem: Problem) -> int:
     """The rounds of an entry's first search. They depend on sizes and never on a clock, so a seed repeats."""
-
-    def is_costly(part: Any) -> bool:
-        return getattr(part, "is_costly", False)
-
     share = math.sqrt(min(1, _SMALL / len(problem.graph.adjacency.entries().values)))
-    share *= _COSTLY if any(map(is_costly, jax.tree.leaves(problem.victim, is_leaf=is_costly))) else 1
+    share *= _COSTLY if has_costly_purifier(problem.victim) else 1
     return max(2, round(_ROUNDS * share * (_SLOW if is_slow(problem.victim) else 1)))
 
 
