@@ -195,6 +195,6 @@ def test_the_search_of_all_pairs_refuses_what_it_would_rank_wrongly(attacker):
 
 def test_the_proxies_of_two_threads_train_side_by_side(attacker, monkeypatch):
     both_training = threading.Barrier(2, timeout=30)
-    monkeypatch.setattr(Proxy, "_fit", lambda proxy: both_training.wait())
+    monkeypatch.setattr(Proxy, "fit", lambda proxy: both_training.wait())
     with ThreadPoolExecutor(2) as threads:
         assert sorted(threads.map(lambda _: attacker.proxy.replace()(), range(2))) == [0, 1]
