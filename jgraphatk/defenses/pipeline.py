@@ -48,6 +48,10 @@ class Pipeline(struct.PyTreeNode):
         """One of the models, without the defence."""
         return self.members if self.defense.members == 1 else _take(self.members, index)
 
+    def for_attacker(self) -> Pipeline:
+        """The trained pipeline as compiled attacks take it, without the parts that act in training alone."""
+        return self.replace(defense=self.defense.replace(training=None, trust=None).for_attacker())
+
     def parts(self) -> tuple[Callable[[GraphArrays], GraphArrays] | None, Any]:
         """The first member's draw of the purifier, or None, and the models without it. Both are pytrees."""
         purifier, bare = self.defense.inference, self.replace(defense=Defense(members=self.defense.members))

@@ -201,7 +201,7 @@ def _problem(
     victim = surrogate = context.stages.run("surrogate", config.surrogate_settings, fit)
     if config.access == "white_box":
         pipeline = clean()[0]
-        victim = pipeline.replace(defense=pipeline.defense.replace(training=None).for_attacker())
+        victim = pipeline.for_attacker()
     return make_problem(
         victim,
         graph,

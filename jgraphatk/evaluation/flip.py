@@ -91,7 +91,7 @@ def flip_links_trial(graph: Graph, config: LinkFlipConfig, seed: int, stages: St
         victim: Pipeline | LinkPredictor = surrogate
         settings = config.resolved("budget", "knowledge", "attack") | config.surrogate_settings
         if config.access == "white_box":
-            victim = pipeline.replace(defense=pipeline.defense.replace(training=None).for_attacker())
+            victim = pipeline.for_attacker()
             settings |= context.pipeline_settings
         targets = split.test_edges, split.test_negatives
         problem = make_link_problem(victim, visible, *targets, budget, surrogate=surrogate)

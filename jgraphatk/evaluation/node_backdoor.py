@@ -197,7 +197,7 @@ def _retrained(context: Context, setup: Setup, backdoor: NodeBackdoor | None) ->
     is_white_box, key = config.access == "white_box", context.key("retraining")
     fit = _fitter(context, split, None if is_white_box else models.gcn(context.graph.num_classes))
     pipeline = fit_pipeline(key, fit, seen, context.defense if is_white_box else Defense())
-    return pipeline.replace(defense=pipeline.defense.replace(training=None, trust=None).for_attacker())
+    return pipeline.for_attacker()
 
 
 def _fitter(context: Context, split: NodeSplit, model: Any = None) -> Fitter:
