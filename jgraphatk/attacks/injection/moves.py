@@ -78,7 +78,7 @@ def moved_features(
     swap_key, step_key = jax.random.split(key)
     is_dense = not budget.binary and budget.features >= rows.size
     if not budget.binary:
-        size = (budget.high - budget.low) * _log_uniform(step_key, len(rows), *_STEPS)
+        size = (budget.high - budget.low) * log_uniform(step_key, len(rows), *_STEPS)
         stepped = (rows + size * jnp.sign(slope)).clip(budget.low, budget.high)
         rows = stepped if is_dense else jnp.where((rows == 0) | (stepped == 0), rows / 2, stepped)
     return rows if is_dense else _swapped(swap_key, rows, slope, budget)
@@ -107,11 +107,12 @@ def _swapped(key: PRNGKeyArray, rows: Array, slope: Array, budget: Budget, spare
     ranks, each = jnp.arange(most)[None], jnp.arange(height)[:, None]
     savings, dropped = (jnp.roll(part, spare, 1) for part in (savings, dropped))
     is_free = ranks < spare
-    is_made = (ranks + 1 <= _log_uniform(count_key, height, 1, most + 1)) & (gains > 0)
+    is_made = (ranks + 1 <= log_uniform(count_key, height, 1, most + 1)) & (gains > 0)
     is_made &= is_free | (gains + savings > 0)
     rows = rows.at[each, jnp.where(is_made & ~is_free, dropped, width)].set(0, mode="drop")
     return rows.at[each, jnp.where(is_made, added, width)].set(values[each, added], mode="drop")
 
 
-def _log_uniform(key: PRNGKeyArray, count: int, low: float, high: float) -> Float[Array, "count 1"]:
+def log_uniform(key: PRNGKeyArray, count: int, low: float, high: float) -> Float[Array, "count 1"]:
+    """A column of draws that favour no order of magnitude between the two limits."""
     return low * (high / low) ** jax.random.uniform(key, (count, 1))

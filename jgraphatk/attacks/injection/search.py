@@ -18,23 +18,26 @@ from jgraphatk.attacks.injection.moves import (
     are_legal,
     draw_links,
     local_gains,
+    log_uniform,
     moved_features,
     shared_features,
 )
-from jgraphatk.attacks.losses import is_won, margin, node_harm, tanh_margin
+from jgraphatk.attacks.losses import is_won, node_harm
 from jgraphatk.attacks.problem import Problem, Purify, Victim
 from jgraphatk.graph import GraphArrays, Injection, attach_edges
 from jgraphatk.keys import bulk_key
 from jgraphatk.sparse import EdgeList
 from jgraphatk.sparse.blocks import leaves
+from jgraphatk.training.margins import margin, tanh_margin
 
 SWAPS_PER_ROUND = 8  # Batches of links that are tried between two gradients.
 
 _PARTS = 4  # A batch tries this share of the links.
 _FAINT = 1e-6  # The weight of a candidate: a purifier judges it, and it moves nothing.
-# Margins are in thirds of the mean one. As they sharpen, the objective becomes a count of the targets won.
+# As the margins sharpen, the objective becomes a count of the targets won.
 _TEMPERATURES = 1.0, 0.2
-_SLOPE_TEMPERATURE = 3.0  # A whole link can flip a node whose margin is too wide to have a gradient.
+# Each round draws one for its gradient, as nothing tells beforehand how wide a margin a link can overcome.
+_SLOPE_TEMPERATURES = 0.5, 3.0
 _COUNT = 0.75  # The share of the plain count of targets in the last objective.
 _TOLERANCE = 0.7  # The loss that a move may bring at first. Winning a target gains 2.
 
@@ -64,12 +67,15 @@ class Search(struct.PyTreeNode):
       guide: the model whose gradient proposes moves; the victim, unless that has none.
       purify: what is done to a graph before the model sees it, if anything.
       homophily_weight: λ. The objective is harm + λ · mean homophily.
+      reach: the unit of margins, as a multiple of that of the nearest targets. Where a link moves a node
+        little, a search that aims at wide margins only wears down nodes that it can never win.
     """
 
     problem: Problem
     guide: Victim
     purify: Purify | None = None
     homophily_weight: Float[Array, ""] | None = None
+    reach: float = 2.0
 
     @functools.partial(jax.jit, static_argnames="most_rounds")
     def __call__(
@@ -88,8 +94,7 @@ class Search(struct.PyTreeNode):
         """
         problem, rounds = self.problem, most_rounds if rounds is None else rounds
         base = problem.graph if self.purify is None else self.purify(problem.graph)
-        margins = margin(problem.victim(base), problem.labels)
-        walk = _Walk(self, base, abs(margins).mean(where=problem.is_target).clip(min=1e-9) / 3)
+        walk = _Walk(self, base, self.reach * _nearby_margin(problem, problem.victim(base)))
 
         def step(index: Array, state: tuple) -> tuple[tuple, Array]:
             progress = index / jnp.maximum(rounds - 1, 1)
@@ -164,7 +169,9 @@ class _Walk(NamedTuple):
           verdicts on those; and the slope of the features.
         """
         problem, count = self.search.problem, len(fakes.kept)
-        drawn = draw_links(key, problem, fakes.links)
+        link_key, temperature_key = jax.random.split(key)
+        drawn = draw_links(link_key, problem, fakes.links)
+        temperature = log_uniform(temperature_key, 1, *_SLOPE_TEMPERATURES)[0, 0]
         wide = Links(*map(jnp.append, fakes.links, drawn._replace(weights=_FAINT * drawn.weights)))
 
         # Links get the model's gradient alone. A detector's would pick the links that it minds least.
@@ -173,7 +180,7 @@ class _Walk(NamedTuple):
             values = seen.adjacency.entries().values.at[self._slots(2 * len(scales))].mul(jnp.tile(scales, 2))
             logits = self.search.guide(seen.replace(adjacency=seen.adjacency.with_values(values)))
             widened = widened._replace(links=wide._replace(weights=wide.weights * scales))
-            return self._objective(widened, logits, _SLOPE_TEMPERATURE).sum(), (widened, seen)
+            return self._objective(widened, logits, temperature).sum(), (widened, seen)
 
         gradient = jax.grad(outputs, (0, 1), has_aux=True)
         (feature_slope, link_slope), (widened, seen) = gradient(fakes.features, jnp.ones_like(wide.weights))
@@ -255,6 +262,13 @@ class _Walk(NamedTuple):
         where = _Fakes(rows[:, None], Links(links, links, links), rows[:, None], links)
         merged = self._scored(jax.tree.map(jnp.where, where, new, old))
         return self._accepted(now, merged, temperature, jnp.where(is_swap, jnp.inf, 0))
+
+
+def _nearby_margin(problem: Problem, logits: Float[Array, "n classes"]) -> Float[Array, ""]:
+    """The widest margin among the open targets that are nearest to being won, one for each link."""
+    gaps = node_harm(problem, logits, margin)
+    nearest, _ = jax.lax.top_k(jnp.where(gaps > 0, -gaps, -jnp.inf), min(problem.budget.edges, len(gaps)))
+    return jnp.max(-nearest, where=jnp.isfinite(nearest), initial=1e-9)
 
 
 def _attached(graph: GraphArrays, features: Float[Array, "m d"], links: Links) -> GraphArrays:

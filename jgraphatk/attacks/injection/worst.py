@@ -29,7 +29,8 @@ from jgraphatk.training.trained import is_slow
 _ROUNDS, _GROWTH, _HEATS = 25, 4, (2, 1)  # All search a little, two search more, and one searches long.
 _MOST_ROUNDS = _ROUNDS * _GROWTH ** len(_HEATS)
 _SMALL = 30_000  # Past this many entries in the adjacency, searches get shorter.
-_COSTLY, _SLOW = 0.4, 0.1  # Their share of the rounds behind a costly purifier, and on a model in PyTorch.
+_FINE = 0.5  # The `reach` of a search for the targets that are nearly won.
+_COSTLY, _SLOW = 0.4, 0.1  # Their share of the rounds behind a costly purifier, and on a slow model.
 
 
 class Poisoning(Problem):
@@ -110,6 +111,7 @@ def _entries(key: PRNGKeyArray, whole: Problem, is_poisoning: bool) -> list[Entr
         Entry("greedy", "adaptive", search(adaptive, 4, False)),
         Entry("greedy_quiet", "adaptive", search(adaptive, 4, True)),
         Entry("greedy_spread", "adaptive", search(adaptive, 1, True)),
+        Entry("greedy_fine", "adaptive", search(adaptive.replace(reach=_FINE), 1, is_defended)),
         *([] if is_slow(model) else [Entry("imgia", "adaptive", whole_attack(imgia, adaptive))]),
     ] * has_gradient
     entries += [
