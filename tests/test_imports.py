@@ -27,7 +27,7 @@ LAYERS = [
         "models",
         "training",
     ),
-    *("defenses", "attacks", "evaluation", "sweeps", "report", "audit", "cli", "__main__"),
+    *("defenses", "attacks", "certificates", "evaluation", "sweeps", "report", "audit", "cli", "__main__"),
 ]
 
 

@@ -7,24 +7,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jgraphatk.attacks.problem import Problem
+from jgraphatk.training.margins import margin, tanh_margin
 
 Loss = Callable[[Float[Array, "n classes"], Int[Array, "n"]], Float[Array, "n"]]  # High where wrong.
-
-
-def margin(scores: Float[Array, "... classes"], labels: Int[Array, "..."]) -> Float[Array, "..."]:
-    """κ = s_y − max_{c≠y} s_c, which is positive where the label wins."""
-    own = jax.nn.one_hot(labels, scores.shape[-1], dtype=bool)
-    return jnp.where(own, scores, 0).sum(-1) - jnp.where(own, -jnp.inf, scores).max(-1)
 
 
 def cross_entropy(logits: Float[Array, "... classes"], labels: Int[Array, "..."]) -> Float[Array, "..."]:
     """−log softmax(z)_y. It is unbounded, so it keeps paying for nodes that are wrong already."""
     return -(jax.nn.one_hot(labels, logits.shape[-1]) * jax.nn.log_softmax(logits)).sum(-1)
-
-
-def tanh_margin(logits: Float[Array, "... classes"], labels: Int[Array, "..."]) -> Float[Array, "..."]:
-    """tanh(−κ) (Geisler et al. 2021), a smooth count of errors."""
-    return jnp.tanh(-margin(logits, labels))
 
 
 def probability_margin(logits: Float[Array, "... classes"], labels: Int[Array, "..."]) -> Float[Array, "..."]:

@@ -20,6 +20,7 @@ from jgraphatk.keys import bulk_key
 from jgraphatk.models.networks import GcnLayer, Stack
 from jgraphatk.settings.config import Config
 from jgraphatk.training import Classifier
+from jgraphatk.training.nodes import Labelled
 
 Victim = Callable[[GraphArrays], Float[Array, "n classes"]]
 Purify = Callable[[GraphArrays], GraphArrays]
@@ -52,6 +53,14 @@ class Problem(struct.PyTreeNode):
     budget: Budget = struct.field(pytree_node=False)
     num_classes: int = struct.field(pytree_node=False)
     target_class: int | None = struct.field(pytree_node=False)
+
+    @classmethod
+    def in_training(
+        cls, victim: Classifier, graph: GraphArrays, nodes: Labelled, budget: Budget
+    ) -> "Problem":
+        """What an adversary inside a training loop is given: the current model, and some labelled nodes."""
+        (labels, is_target), classes = nodes.spread(graph.num_nodes), jax.eval_shape(victim, graph).shape[1]
+        return cls(victim, graph, labels, is_target, is_target, is_target, None, budget, classes, None)
 
     @property
     def num_nodes(self) -> int:

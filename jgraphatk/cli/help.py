@@ -12,6 +12,7 @@ _COLUMN = 28
 _FIRST_GROUPS = ("data", "model", "attack", "defense", "training", "run")
 # Groups also say which stages a setting affects, and for that they divide the attack more finely.
 _HEADINGS = dict.fromkeys(("budget", "threat", "knowledge", "goal", "activation"), "attack")
+_HEADINGS |= {"protocol": "training"}
 _FULL_ONLY_GROUPS = ("hardware", "hosts")
 
 

@@ -14,6 +14,7 @@ from jgraphatk.cli.help import describe_flags, entry
 from jgraphatk.errors import InputError
 from jgraphatk.settings import TASKS, DataConfig, TrialConfig
 from jgraphatk.settings.config import Config
+from jgraphatk.settings.detect import DetectConfig
 from jgraphatk.settings.methods import Method
 from jgraphatk.settings.run import AuditConfig, HostsConfig, InfoConfig, InputConfig, OutputConfig, RunConfig
 
@@ -58,10 +59,12 @@ COMMANDS = {
 } | {
     "audit": _audit(AuditConfig.task),
     "detect": Command(
-        Method("jgraphatk.cli.graphs:detect", "rank a graph's nodes by how fake they look: OUT/suspects.csv"),
-        (DataConfig, InputConfig, OutputConfig),
+        Method(
+            "jgraphatk.cli.detect:detect", "flag the nodes that look fake, and write the graph without them"
+        ),
+        (DetectConfig, InputConfig, OutputConfig),
     ),
-    "info": Command(Method("jgraphatk.cli.graphs:info", "show what was read"), (InfoConfig,), DataConfig),
+    "info": Command(Method("jgraphatk.cli.info:info", "show what was read"), (InfoConfig,), DataConfig),
     "report": Command(
         Method("jgraphatk.cli.trials:report", "draw a result folder as OUT/report.html"), (OutputConfig,)
     ),

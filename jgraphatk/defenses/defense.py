@@ -14,7 +14,7 @@ from jgraphatk.defenses.purifier import Chain, HostPurifier, Purifier
 from jgraphatk.errors import SettingError
 from jgraphatk.graph import Graph, GraphArrays
 from jgraphatk.training import LinkPredictor
-from jgraphatk.training.nodes import NodeData
+from jgraphatk.training.nodes import NodeData, Perturb
 
 LinkScorer = Callable[[LinkPredictor, GraphArrays, Int[Any, "pairs 2"]], Float[Array, "pairs"]]
 LabelJudge = Callable[[PRNGKeyArray, GraphArrays, NodeData, int], Int[Array, "train"]]
@@ -31,6 +31,8 @@ class Defense(struct.PyTreeNode):
       trust: a callable pytree that judges a classifier's training labels. It is given a key, the graph before
         it was purified, the training data and the number of classes. For each label it returns 1 to learn
         it, 0 to drop it, or −1 to unlearn it.
+      perturb: a callable pytree that changes a classifier's graph in each epoch; see `fit_nodes`.
+      self_training: whether a teacher first labels the nodes outside the split; see `fit_nodes`.
     """
 
     training: Any = None
@@ -38,6 +40,8 @@ class Defense(struct.PyTreeNode):
     members: int = struct.field(pytree_node=False, default=1)
     score_links: LinkScorer | None = None
     trust: LabelJudge | None = None
+    perturb: Perturb | None = None
+    self_training: bool = struct.field(pytree_node=False, default=False)
 
     def __post_init__(self) -> None:
         if self.members < 1:
@@ -49,7 +53,13 @@ class Defense(struct.PyTreeNode):
     @property
     def retrains(self) -> bool:
         """Whether its models differ from the undefended one."""
-        return self.training is not None or self.trust is not None or self.members > 1
+        return self.training is not None or bool(self.fit_options) or self.members > 1
+
+    @property
+    def fit_options(self) -> dict[str, Any]:
+        """Those of its fields that are keywords of `fit_nodes`, where they are set."""
+        options = {"trust": self.trust, "perturb": self.perturb, "self_training": self.self_training or None}
+        return {name: option for name, option in options.items() if option is not None}
 
     @property
     def score(self) -> LinkScorer:
@@ -77,7 +87,8 @@ def chain(*defenses: Defense) -> Defense:
     """Joins defences, as `--defense=prune+screen` does.
 
     Args:
-      *defenses: in the order in which their purifiers act. At most one may change how links are scored.
+      *defenses: in the order in which their purifiers act. At most one may change how links are scored,
+        and one the graph of each epoch.
 
     Returns:
       One defence, with as many members as the largest ensemble among them. It trusts a label as little as
@@ -85,9 +96,12 @@ def chain(*defenses: Defense) -> Defense:
     """
     if strays := [type(part).__name__ for part in defenses if not isinstance(part, Defense)]:
         raise SettingError(f"a chain joins Defenses, as in chain(prune(), screen()), and not a {strays[0]}")
-    scorers = [defense.score_links for defense in defenses if defense.score_links is not None]
-    if len(scorers) > 1:
-        raise SettingError("only one defence of a chain can change how links are scored")
+
+    def single(name: str, action: str) -> Any:
+        first, *others = [part for each in defenses if (part := getattr(each, name)) is not None] or [None]
+        if others:
+            raise SettingError(f"only one defence of a chain can {action}")
+        return first
 
     def joined(name: str) -> Chain | None:
         links = tuple(purifier for defense in defenses if (purifier := getattr(defense, name)) is not None)
@@ -96,7 +110,12 @@ def chain(*defenses: Defense) -> Defense:
     members = max((defense.members for defense in defenses), default=1)
     judges = [defense.trust for defense in defenses if defense.trust is not None]
     trust = jax.tree_util.Partial(_least_trust, judges) if judges else None
-    return Defense(joined("training"), joined("inference"), members, next(iter(scorers), None), trust)
+    scorer, perturb = (
+        single("score_links", "change how links are scored"),
+        single("perturb", "perturb epochs"),
+    )
+    self_training = any(defense.self_training for defense in defenses)
+    return Defense(joined("training"), joined("inference"), members, scorer, trust, perturb, self_training)
 
 
 def _least_trust(judges: list[LabelJudge], *given: Any) -> Array:

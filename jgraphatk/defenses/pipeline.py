@@ -20,6 +20,8 @@ from jgraphatk.graph import GraphArrays, GraphLike, to_arrays
 from jgraphatk.keys import stream
 from jgraphatk.tracing import is_traced
 
+_UNTRAINED = {"training": None, "trust": None, "perturb": None, "self_training": False}
+
 
 class Pipeline(struct.PyTreeNode):
     """Trained models behind their defence. It is a pytree, and as differentiable as its parts.
@@ -50,7 +52,7 @@ class Pipeline(struct.PyTreeNode):
 
     def for_attacker(self) -> Pipeline:
         """The trained pipeline as compiled attacks take it, without the parts that act in training alone."""
-        return self.replace(defense=self.defense.replace(training=None, trust=None).for_attacker())
+        return self.replace(defense=self.defense.replace(**_UNTRAINED).for_attacker())
 
     def parts(self) -> tuple[Callable[[GraphArrays], GraphArrays] | None, Any]:
         """The first member's draw of the purifier, or None, and the models without it. Both are pytrees."""
@@ -76,8 +78,8 @@ def fit_pipeline(key: PRNGKeyArray, fit: Callable[..., Any], graph: GraphLike, d
 
     Args:
       key: decides the members' weights and the purifiers' draws.
-      fit: trains one model from a key and the purified graph. For a defence that judges labels it must also
-        take the keyword `trust`, and hand it to `fit_nodes`.
+      fit: trains one model from a key and the purified graph. For a defence that changes a classifier's
+        training it must also take the keywords of `defense.fit_options`, and hand them to `fit_nodes`.
       graph: the training graph.
       defense: `Defense()` gives the undefended pipeline.
 
@@ -93,19 +95,22 @@ def fit_pipeline(key: PRNGKeyArray, fit: Callable[..., Any], graph: GraphLike, d
       True
     """
     arrays, purifier, purifier_key = to_arrays(graph), defense.training, stream(key, "training")
-    if defense.trust is not None and "trust" not in inspect.signature(fit).parameters:
+    options = defense.fit_options
+    try:
+        inspect.signature(fit).bind_partial(**options)
+    except TypeError as error:
         raise SettingError(
-            "this defence judges a classifier's training labels, so it needs a `fit` that takes `trust`, "
-            "as that of the task node_backdoor does"
-        )
+            f"this defence changes how a node classifier is trained, so it needs a `fit` that takes "
+            f"{', '.join(f'`{name}`' for name in options)}, as those of the node tasks do"
+        ) from error
 
     def train(index: Any) -> Any:
         seen = arrays if purifier is None else purifier(jax.random.fold_in(purifier_key, index), arrays)
         if defense.trust is None:
-            return fit(member_key(key, index), seen)
+            return fit(member_key(key, index), seen, **options)
         trust_key = jax.random.fold_in(stream(key, "trust"), index)
         trust = functools.partial(defense.trust, trust_key, arrays.unlabelled())
-        return fit(member_key(key, index), seen, trust=trust)
+        return fit(member_key(key, index), seen, **options | {"trust": trust})
 
     return Pipeline(_over_members(train, defense.members), defense, stream(key, "inference"))
 

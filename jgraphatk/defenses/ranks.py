@@ -21,6 +21,11 @@ def quantiles(values: Float[Array, "n"], *shares: float) -> Float[Array, "shares
     return jnp.where(places < 0, 0, low + places % 1 * (high - low))
 
 
+def threshold_at(false_positive_rate: float, negative: Float[np.ndarray, "_"]) -> float:
+    """The lowest threshold that at most this share of the negatives exceed."""
+    return float(np.quantile(negative, 1 - false_positive_rate, method="inverted_cdf"))
+
+
 def edge_draws(key: PRNGKeyArray, graph: GraphArrays) -> UInt32[Array, "slots"]:
     """A random number per entry that depends only on the key and the edge's ends.
 

@@ -1,5 +1,7 @@
 """Screening: cutting off the nodes that the default detector flags. Ours."""
 
+from typing import Any
+
 import jax
 from jaxtyping import Array, PRNGKeyArray
 
@@ -14,15 +16,17 @@ from jgraphatk.tracing import check_given
 
 
 class CutOffSuspects(Purifier):
-    """Deletes the edges of the nodes whose `suspicion` is above the threshold."""
+    """Deletes the edges of the nodes whose `suspicion`, with any `model`, is above the threshold."""
 
     threshold: float
+    model: Any = None
 
     cure = "raise `screen_threshold`"
     is_costly = True
 
     def purify(self, key: PRNGKeyArray, graph: GraphArrays) -> GraphArrays:
-        return self._cut_off(graph, suspicion(graph))  # Apart, to share the detectors' compilation.
+        # The scores come from a call of their own, to share the detectors' compilation.
+        return self._cut_off(graph, suspicion(graph, self.model))
 
     @jax.jit
     def _cut_off(self, graph: GraphArrays, scores: Array) -> GraphArrays:

@@ -1,23 +1,22 @@
 """The trial that all attacks on a node classifier share."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int, PRNGKeyArray
+from jaxtyping import Int, PRNGKeyArray
 
 from jgraphatk import models
 from jgraphatk.attacks.portfolio import race_columns
 from jgraphatk.attacks.posing import make_problem
 from jgraphatk.attacks.problem import Problem
 from jgraphatk.defenses import Pipeline
-from jgraphatk.defenses.purifier import Chain
-from jgraphatk.errors import InputError, SettingError
+from jgraphatk.errors import InputError
 from jgraphatk.evaluation.metrics import finite, share
-from jgraphatk.evaluation.trial import Context, Fitter, Trial
+from jgraphatk.evaluation.node_victims import Logits, NodeVictims, split_arrays
+from jgraphatk.evaluation.trial import Context, Trial
 from jgraphatk.graph import (
     Budget,
     Graph,
@@ -25,56 +24,46 @@ from jgraphatk.graph import (
     Injection,
     NodeSplit,
     check_injection,
+    inject,
     poison_nodes,
-    split_nodes,
 )
 from jgraphatk.keys import host_rng
-from jgraphatk.models.build import node_model
 from jgraphatk.settings.methods import NONE
-from jgraphatk.training import fit_nodes, load_trained
-
-Logits = Float[np.ndarray, "n classes"]
+from jgraphatk.training import fit_nodes
 
 
 class Perturbations(NamedTuple):
     """The kind of change that a task's attacks make.
 
     Attributes:
-      budget: what they may use, given the graph and the config.
+      budget: what they may use.
       control: the random attack.
       usage: the columns that count what an attack, or None, has used.
       visibility: further columns of an attack on a graph, and samples for figures.
       pose: for a task whose attacks depend on the threat, the problem as they take it.
     """
 
-    budget: Callable[[Graph, Any], Budget]
+    budget: Callable[[NodeVictims], Budget]
     control: Callable[[PRNGKeyArray, Problem], Injection]
     usage: Callable[[Injection | None], dict[str, int]]
     visibility: Callable[[Graph, Injection], tuple[dict[str, float], dict[str, np.ndarray]]]
-    pose: Callable[[Context, NodeSplit, Problem], Problem] | None = None
+    pose: Callable[[NodeVictims, Problem], Problem] | None = None
 
 
 def classification_trial(context: Context, kind: Perturbations) -> Trial:
     """Scores a classifier on the clean graph, under the attack, and under the control."""
     graph, config = context.graph, context.config
     stage = context.stages.run
-    context = _at_inference(context) if config.is_trained else context
-    split = stage("split", {}, lambda: split_nodes(context.key("split"), graph, index=context.seed))
-    arrays = context.on_device(graph)
-
-    fit = node_fitter(context, split)
+    victims = NodeVictims.of(context)
+    context, split, arrays = victims.context, victims.split, context.on_device(graph)
 
     def clean() -> tuple[Pipeline, Logits, Logits]:
-        return context.clean(fit, arrays, lambda pipeline: _predict(pipeline, arrays))
-
-    def accuracy(logits: Logits) -> float:
-        return share(logits[split.test].argmax(1) == graph.labels[split.test])
+        return victims.clean(lambda pipeline: _predict(pipeline, arrays))
 
     def under(injection: Injection) -> Logits:
         """The logits on the attacked graph; under poisoning, after training on it."""
-        injected, poisoned = poison_nodes(arrays, split, injection)
-        victim = context.fit(node_fitter(context, poisoned), injected) if is_poisoning else pipeline
-        return _predict(victim, injected)
+        victim = victims.poisoned(injection) if is_poisoning else pipeline
+        return _predict(victim, inject(arrays, injection))
 
     is_poisoning, targets = config.threat == "poisoning", _targets(context, split)
     problem_settings = config.resolved("budget", "knowledge", "goal") | config.surrogate_settings
@@ -83,11 +72,11 @@ def classification_trial(context: Context, kind: Perturbations) -> Trial:
     attack_settings |= config.resolved("threat") if kind.pose else {}
 
     def pose() -> Problem:
-        return _problem(context, split, targets, kind.budget(graph, config), clean)
+        return _problem(context, split, targets, kind.budget(victims), clean)
 
     def attack(method: Callable[..., Injection], name: str) -> Injection:
         problem = stage("problem", problem_settings, pose)
-        posed = kind.pose(context, split, problem) if kind.pose else problem
+        posed = kind.pose(victims, problem) if kind.pose else problem
         injection = jax.device_get(method(context.key(name), posed))
         check_injection(graph, injection, problem.budget)
         return injection.replace(features=injection.sparse_features())
@@ -97,72 +86,21 @@ def classification_trial(context: Context, kind: Perturbations) -> Trial:
     if config.attack != NONE:
         injection = stage("attack", attack_settings, lambda: attack(config.bind("attack"), "attack"))
     pipeline, predicted, undefended = clean()
-    majority = np.bincount(graph.labels[split.train]).argmax()
-    record: dict[str, Any] = {
-        "accuracy_clean": accuracy(predicted),
-        "accuracy_majority": share(graph.labels[split.test] == majority),
-        "defense_cost": accuracy(undefended) - accuracy(predicted),
-        "epochs_clean": int(pipeline.member(0).epochs),
-    } | kind.usage(injection)
-    record |= getattr(pipeline.members, "columns", {})
+    record = victims.clean_columns(pipeline, predicted, undefended) | kind.usage(injection)
     if injection is None:
-        return context.finish(split.digest, Trial(record, graph, _split_arrays(split), {}))
+        return context.finish(split.digest, Trial(record, graph, split_arrays(split), {}))
 
     attacked = stage("victim", None, lambda: under(injection))
     control_settings = config.resolved("budget", "goal", "threat") | context.pipeline_settings
     random = stage("control", control_settings, lambda: under(attack(kind.control, "control")))
-    record |= {"accuracy_attacked": accuracy(attacked), "accuracy_random": accuracy(random)}
+    record |= {"accuracy_attacked": victims.accuracy(attacked), "accuracy_random": victims.accuracy(random)}
     record |= _target_columns(context, targets, attacked=attacked, clean=predicted, random=random)
     figures, samples = stage("visibility", attack_settings, lambda: kind.visibility(graph, injection))
     injected, poisoned = poison_nodes(graph, split, injection)
-    replay = _split_arrays(poisoned if is_poisoning else split) | {"idx_target": targets}
+    replay = split_arrays(poisoned if is_poisoning else split) | {"idx_target": targets}
     record |= {"targets": len(targets), "adapted": int(config.is_adapted)} | race_columns(injection) | figures
     samples = samples | _flipped(graph, split.test, predicted, attacked)
     return context.finish(split.digest, Trial(record, injected, replay, samples))
-
-
-def node_fitter(context: Context, split: NodeSplit) -> Fitter:
-    """Trains the config's model on a split, given a key and a graph. A trained model is returned as it is."""
-    graph, config = context.graph, context.config
-    if not config.is_trained:
-        model = node_model(config, graph.num_classes)
-        return lambda key, seen: fit_nodes(key, model, seen, split, config.schedule)
-
-    def load() -> Any:
-        model = config.bind("model")
-        return load_trained(model, graph, config.weights, normalize_features=config.normalize_features)
-
-    trained = context.stages.run("load", config.victim_settings, load)
-    return lambda key, seen: trained
-
-
-def _at_inference(context: Context) -> Context:
-    """The context of a trained model, whose split is given and whose defence acts at inference alone."""
-    config, defense = context.config, context.defense.replace(training=None)
-    if context.graph.node_parts is None:
-        raise SettingError(
-            "a trained model needs the split that it was trained with, as a new one would test it on its "
-            "training nodes; give `node_split`, or a graph that holds its split"
-        )
-    if context.graph.node_parts.ndim > 1:
-        raise SettingError(
-            "the graph has several splits, and a trained model would be tested on its training nodes under "
-            "all but its own; give that one alone as `node_split`, or in the graph"
-        )
-    if defense.retrains or not _purifier_kinds(context.defense.training) <= _purifier_kinds(
-        defense.inference
-    ):
-        raise SettingError(
-            f"`defense={config.defense}` changes a model's training, and this one is trained already; choose "
-            "defences that act at inference"
-        )
-    return dataclasses.replace(context, defense=defense)
-
-
-def _purifier_kinds(purifier: Any) -> set[type]:
-    if isinstance(purifier, Chain):
-        return set().union(*map(_purifier_kinds, purifier.links))
-    return set() if purifier is None else {type(purifier)}
 
 
 def _targets(context: Context, split: NodeSplit) -> Int[np.ndarray, "targets"]:
@@ -227,7 +165,3 @@ def _flipped(graph: Graph, nodes: np.ndarray, clean: Logits, attacked: Logits) -
     class_names = np.array(graph.class_names or range(clean.shape[1]), str)
     names = {"flipped_names": graph.node_names()[nodes], "class_names": class_names}
     return {"flipped_nodes": nodes, "flipped_margins": first - second} | classes | names
-
-
-def _split_arrays(split: NodeSplit) -> dict[str, np.ndarray]:
-    return {f"idx_{name}": nodes for name, nodes in vars(split).items()}

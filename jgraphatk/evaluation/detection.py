@@ -5,7 +5,8 @@ import numpy as np
 
 from jgraphatk.defenses import reweighted
 from jgraphatk.defenses.detectors import combine, standard_scores
-from jgraphatk.evaluation.metrics import roc_auc, share, threshold_at, wasserstein
+from jgraphatk.defenses.ranks import threshold_at
+from jgraphatk.evaluation.metrics import roc_auc, share, wasserstein
 from jgraphatk.evaluation.observations import measured, observe
 from jgraphatk.graph import Graph, GraphArrays, GraphLike, Injection, for_scoring, inject
 from jgraphatk.graph.homophily import node_homophily

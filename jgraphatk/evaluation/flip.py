@@ -15,13 +15,13 @@ from jgraphatk.defenses import Defense, Pipeline
 from jgraphatk.errors import BudgetError
 from jgraphatk.evaluation.classification import Perturbations, classification_trial
 from jgraphatk.evaluation.links import fitter, held_out_scores, split_arrays
+from jgraphatk.evaluation.node_victims import NodeVictims
 from jgraphatk.evaluation.stages import Stages
-from jgraphatk.evaluation.trial import Context, Trial, start
+from jgraphatk.evaluation.trial import Trial, start
 from jgraphatk.graph import (
     Budget,
     Graph,
     Injection,
-    NodeSplit,
     check_injection,
     flip_budget,
     inject,
@@ -51,7 +51,9 @@ def flip_trial(graph: Graph, config: FlipConfig, seed: int, stages: Stages | Non
       The trial's row, the attacked graph and the split.
     """
     with start(graph, config, seed, stages, FlipConfig) as context:
-        return classification_trial(context, Perturbations(_budget, random_flips, _usage, _kinds, _posed))
+        return classification_trial(
+            context, Perturbations(_node_budget, random_flips, _usage, _kinds, _posed)
+        )
 
 
 def flip_links_trial(graph: Graph, config: LinkFlipConfig, seed: int, stages: Stages | None = None) -> Trial:
@@ -72,7 +74,7 @@ def flip_links_trial(graph: Graph, config: LinkFlipConfig, seed: int, stages: St
         stage = context.stages.run
         split = stage("split", {}, lambda: split_links(context.key("split"), graph))
         visible, arrays, fit = split.train_graph, context.on_device(split.train_graph), fitter(config, split)
-        budget = None if config.attack == NONE else _budget(visible, config)
+        budget = None if config.attack == NONE else _budget(visible, config, len(visible.edges))
         pipeline, clean, undefended = context.clean(
             fit, arrays, functools.partial(held_out_scores, arrays, split)
         )
@@ -121,8 +123,9 @@ def flip_links_trial(graph: Graph, config: LinkFlipConfig, seed: int, stages: St
         )
 
 
-def _posed(context: Context, split: NodeSplit, problem: Problem) -> Problem:
+def _posed(victims: NodeVictims, problem: Problem) -> Problem:
     """Under poisoning the victim is a training: of the attacker's GCN, or of the whole pipeline."""
+    context, split = victims
     config, graph = context.config, context.graph
     if config.threat != "poisoning":
         return problem
@@ -130,11 +133,18 @@ def _posed(context: Context, split: NodeSplit, problem: Problem) -> Problem:
     model = node_model(config, graph.num_classes) if is_white_box else models.gcn(graph.num_classes)
     defense = context.defense.for_attacker() if is_white_box else Defense()
     data = context.key("retraining"), model, split, problem.labels, config.schedule, config.unrolled_epochs
-    return problem.replace(victim=Retraining(*data, defense))
+    return problem.replace(victim=Retraining(*data, defense, victims.is_inductive))
 
 
-def _budget(graph: Graph, config: FlipSettings) -> Budget:
-    flips = config.edge_flips or share_of(config.edge_ratio, len(graph.edges), "edge_ratio", "edges")
+def _node_budget(victims: NodeVictims) -> Budget:
+    """An inductive ratio is of the edges that touch a test set of this size on average, so seeds agree."""
+    graph = victims.context.graph
+    untouched = (1 - len(victims.split.test) / graph.num_nodes) ** 2 if victims.is_inductive else 0
+    return _budget(graph, victims.context.config, round((1 - untouched) * len(graph.edges)))
+
+
+def _budget(graph: Graph, config: FlipSettings, edges: int) -> Budget:
+    flips = config.edge_flips or share_of(config.edge_ratio, edges, "edge_ratio", "edges")
     return flip_budget(graph, flips, config.local_ratio)
 
 

@@ -4,15 +4,13 @@ from jaxtyping import Array
 
 from jgraphatk.attacks.injection import Problem, random_injection
 from jgraphatk.attacks.injection.worst import Poisoning
-from jgraphatk.defenses import fit_pipeline
-from jgraphatk.evaluation.classification import Perturbations, classification_trial, node_fitter
+from jgraphatk.evaluation.classification import Perturbations, classification_trial
 from jgraphatk.evaluation.detection import injection_visibility
+from jgraphatk.evaluation.node_victims import NodeVictims
 from jgraphatk.evaluation.stages import Stages
-from jgraphatk.evaluation.trial import Context, Trial, start
-from jgraphatk.graph import Graph, Injection, NodeSplit, poison_nodes, trial_budget, usage
+from jgraphatk.evaluation.trial import Trial, start
+from jgraphatk.graph import Budget, Graph, Injection, inject, trial_budget, usage
 from jgraphatk.settings import InjectConfig
-
-_INJECTION = Perturbations(trial_budget, random_injection, usage, injection_visibility)
 
 
 def inject_trial(graph: Graph, config: InjectConfig, seed: int, stages: Stages | None = None) -> Trial:
@@ -31,15 +29,19 @@ def inject_trial(graph: Graph, config: InjectConfig, seed: int, stages: Stages |
     """
     with start(graph, config, seed, stages, InjectConfig) as context:
         retrains = (config.attack, config.access, config.threat) == ("worst", "white_box", "poisoning")
-        return classification_trial(context, _INJECTION._replace(pose=_poisoning if retrains else None))
+        kind = Perturbations(_budget, random_injection, usage, injection_visibility)
+        return classification_trial(context, kind._replace(pose=_poisoning if retrains else None))
 
 
-def _poisoning(context: Context, split: NodeSplit, problem: Problem) -> Problem:
+def _budget(victims: NodeVictims) -> Budget:
+    return trial_budget(victims.context.graph, victims.context.config)
+
+
+def _poisoning(victims: NodeVictims, problem: Problem) -> Problem:
     """The attacker runs the victim's training itself, from first weights of its own."""
 
     def retrained(injection: Injection) -> Array:
-        injected, poisoned = poison_nodes(context.on_device(context.graph), split, injection)
-        fit = node_fitter(context, poisoned)
-        return fit_pipeline(context.key("retraining"), fit, injected, context.defense)(injected)
+        pipeline = victims.poisoned(injection, victims.context.key("retraining"))
+        return pipeline(inject(problem.graph, injection))
 
     return Poisoning(**vars(problem), retrained=retrained)

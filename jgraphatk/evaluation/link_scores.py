@@ -6,7 +6,8 @@ import numpy as np
 from jaxtyping import Bool
 
 from jgraphatk.attacks.backdoor.interface import FALSE_POSITIVE_RATE
-from jgraphatk.evaluation.metrics import Scores, average_precision, roc_auc, share, threshold_at
+from jgraphatk.defenses.ranks import threshold_at
+from jgraphatk.evaluation.metrics import Scores, average_precision, roc_auc, share
 
 
 class LinkScores(NamedTuple):

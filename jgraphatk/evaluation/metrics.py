@@ -30,11 +30,6 @@ def average_precision(positive: Scores, negative: Scores) -> float:
     return float(np.mean(hits / (hits + misses)))
 
 
-def threshold_at(false_positive_rate: float, negative: Scores) -> float:
-    """The lowest threshold that at most this share of the negatives exceed."""
-    return float(np.quantile(negative, 1 - false_positive_rate, method="inverted_cdf"))
-
-
 def wasserstein(first: Scores, second: Scores) -> float:
     """The Wasserstein-1 distance of two samples: the area between their distribution functions."""
     points = np.sort(np.concatenate([first, second]))

@@ -1,7 +1,7 @@
 """One trial of the task of backdoors in a node classifier."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -15,14 +15,14 @@ from jgraphatk.defenses import Defense, Pipeline, fit_pipeline
 from jgraphatk.errors import BudgetError, InputError
 from jgraphatk.evaluation.detection import injection_visibility
 from jgraphatk.evaluation.metrics import finite, share
+from jgraphatk.evaluation.node_victims import NodeVictims, split_arrays
 from jgraphatk.evaluation.stages import Stages
-from jgraphatk.evaluation.trial import Context, Fitter, Trial, start
+from jgraphatk.evaluation.trial import Context, Trial, start
 from jgraphatk.graph import Graph, GraphArrays, Injection, NodeSplit, inject, share_of, split_nodes, usage
+from jgraphatk.graph.pairs import is_among
 from jgraphatk.keys import host_rng
-from jgraphatk.models.build import node_model
 from jgraphatk.settings import NodeBackdoorConfig
 from jgraphatk.settings.methods import NONE
-from jgraphatk.training import fit_nodes
 
 Nodes = Int[np.ndarray, "_"]
 
@@ -65,39 +65,30 @@ def node_backdoor_trial(
     with start(graph, config, seed, stages, NodeBackdoorConfig) as context:
         stage = context.stages.run
         setup = stage("split", {}, lambda: make_setup(context.key("split"), graph, seed))
-        split, whole = setup.split, context.on_device(graph)
+        split, whole, victims = setup.split, context.on_device(graph), NodeVictims(context, setup.split)
+        setup = setup if victims.is_inductive else setup._replace(visible=graph)
 
         def classes(pipeline: Pipeline, seen: GraphArrays = whole) -> Nodes:
             return finite(pipeline(seen)).argmax(1)
-
-        def accuracy(predicted: Nodes) -> float:
-            return share(predicted[split.test] == graph.labels[split.test])
 
         settings = config.resolved("attack", "budget", "knowledge", "goal") | config.surrogate_settings
         settings |= context.pipeline_settings if config.access == "white_box" else {}
         # The attack comes first, so that one that is refused costs no training.
         planted = None if config.attack == NONE else stage("attack", settings, lambda: _plant(context, setup))
         clean, predicted, undefended = context.clean(
-            _fitter(context, split), context.on_device(setup.visible), classes
+            victims.fitter(), context.on_device(setup.visible), classes
         )
-        record: dict[str, Any] = {
-            "accuracy_clean": accuracy(predicted),
-            "accuracy_majority": share(
-                graph.labels[split.test] == np.bincount(graph.labels[split.train]).argmax()
-            ),
-            "defense_cost": accuracy(undefended) - accuracy(predicted),
-            "epochs_clean": int(clean.member(0).epochs),
-        }
+        record = victims.clean_columns(clean, predicted, undefended)
         if planted is None:
             return context.finish(
-                split.digest, Trial(record | usage(None), setup.visible, _replay(split), {})
+                split.digest, Trial(record | usage(None), setup.visible, split_arrays(split), {})
             )
 
         (backdoor, triggers), victim = planted, clean
         hosts, poison, target = backdoor.hosts, backdoor.poison, config.target_class
         seen, poisoned = _poisoned(context, setup, backdoor)
         if len(hosts):
-            fit = functools.partial(context.fit, _fitter(context, poisoned), seen)
+            fit = functools.partial(context.fit, NodeVictims(context, poisoned).fitter(), seen)
             victim = clean.replace(members=stage("victim", settings | context.training_settings, fit).members)
 
         def test() -> list[Nodes]:
@@ -111,7 +102,7 @@ def node_backdoor_trial(
         shown = (setup.visible, poison) if len(hosts) else (graph, triggers)
         figures, samples = stage("detect", settings, lambda: injection_visibility(*shown))
         record |= {
-            "accuracy_backdoored": accuracy(cells[1]),
+            "accuracy_backdoored": victims.accuracy(cells[1]),
             "epochs_backdoored": int(victim.member(0).epochs),
             "hosts": len(hosts),
             "targets": len(counted),
@@ -120,8 +111,8 @@ def node_backdoor_trial(
             "adapted": int(config.is_adapted),
         }
         record |= usage(poison) | race_columns(poison) | figures
-        replay = _replay(poisoned) | {"idx_poisoned": hosts, "idx_triggered": setup.triggered}
-        replay |= {"hidden_edges": graph.edges[np.isin(graph.edges, split.test).any(1)]}
+        replay = split_arrays(poisoned) | {"idx_poisoned": hosts, "idx_triggered": setup.triggered}
+        replay |= {"hidden_edges": graph.edges[~is_among(graph.edges, setup.visible.edges)]}
         replay |= {"trigger_edges": triggers.used_edges()} | {
             f"trigger_attr_{part}": np.asarray(getattr(triggers.features, part))
             for part in ("data", "indices", "indptr", "shape")
@@ -195,20 +186,6 @@ def _retrained(context: Context, setup: Setup, backdoor: NodeBackdoor | None) ->
     """The attacker runs the victim's training, or a plain GCN's, from first weights of its own."""
     (seen, split), config = _poisoned(context, setup, backdoor), context.config
     is_white_box, key = config.access == "white_box", context.key("retraining")
-    fit = _fitter(context, split, None if is_white_box else models.gcn(context.graph.num_classes))
+    fit = NodeVictims(context, split).fitter(None if is_white_box else models.gcn(context.graph.num_classes))
     pipeline = fit_pipeline(key, fit, seen, context.defense if is_white_box else Defense())
     return pipeline.for_attacker()
-
-
-def _fitter(context: Context, split: NodeSplit, model: Any = None) -> Fitter:
-    """Trains that model, or the config's, with the labels that a defence trusts."""
-    model, schedule = model or node_model(context.config, context.graph.num_classes), context.config.schedule
-
-    def fit(key: jax.Array, seen: GraphArrays, trust: Any = None) -> Any:
-        return fit_nodes(key, model, seen, split, schedule, trust=trust)
-
-    return fit
-
-
-def _replay(split: NodeSplit) -> dict[str, np.ndarray]:
-    return {f"idx_{name}": nodes for name, nodes in vars(split).items()}

@@ -28,7 +28,7 @@ class Stages:
         self._counted = 0.0  # Seconds of finished stages; taking them off leaves inner stages out.
 
     def start_trial(self, *scope: Hashable) -> None:
-        """Resets the timings, and forgets the stages of any other scope: a task, a graph and a seed."""
+        """Resets the timings, and forgets the stages of any other scope, such as another graph or seed."""
         self._seconds = {}
         if self._scope != scope:
             self._scope, self._kept = scope, {}

@@ -26,7 +26,7 @@ from jgraphatk.settings import DataConfig, TrialConfig
 from jgraphatk.settings.methods import NONE
 from jgraphatk.settings.trial import LEADING_COLUMNS
 
-Fitter = Callable[[PRNGKeyArray, GraphArrays], Any]  # Trains one model on a purified graph.
+Fitter = Callable[..., Any]  # Trains one model from a key and a purified graph; see `fit_pipeline`.
 
 _UNNAMED = "custom"
 _VERSIONS = {
@@ -137,7 +137,7 @@ def start(
         )
     free_programs()
     stages = stages or Stages()
-    stages.start_trial(kind, graph.digest, seed)
+    stages.start_trial(kind, graph.digest, seed, *config.resolved("protocol").values())
     # Results must not depend on a user's own setting of the width of numbers.
     with jax.default_matmul_precision(config.precision), jax.enable_x64(False):
         yield Context(graph, config, seed, stages, jax.random.key(seed), defense.for_graph(graph))

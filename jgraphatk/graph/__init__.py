@@ -1,7 +1,7 @@
 """Graphs, injections, budgets and splits."""
 
 from jgraphatk.graph.arrays import GraphArrays, GraphLike, for_scoring, to_arrays
-from jgraphatk.graph.attaching import attach_edges, attach_mask
+from jgraphatk.graph.attaching import attach_edges, attach_mask, hide_nodes
 from jgraphatk.graph.budget import Budget, dense_budget, flip_budget, injection_budget, share_of, trial_budget
 from jgraphatk.graph.checker import check_injection, usage
 from jgraphatk.graph.codes import node_codes
@@ -19,7 +19,15 @@ from jgraphatk.graph.injection import Injection, inject
 from jgraphatk.graph.making import make_graph
 from jgraphatk.graph.own_splits import with_edge_split, with_node_split, with_sides
 from jgraphatk.graph.parts import largest_component, subgraph
-from jgraphatk.graph.splits import LinkSplit, NodeSplit, poison_links, poison_nodes, split_links, split_nodes
+from jgraphatk.graph.splits import (
+    LinkSplit,
+    NodeSplit,
+    poison_links,
+    poison_nodes,
+    split_by_class,
+    split_links,
+    split_nodes,
+)
 from jgraphatk.graph.tuples import from_jraph, to_jraph
 
 __all__ = [
@@ -41,6 +49,7 @@ __all__ = [
     "from_networkx",
     "from_pyg",
     "from_scipy",
+    "hide_nodes",
     "inject",
     "injection_budget",
     "largest_component",
@@ -49,6 +58,7 @@ __all__ = [
     "poison_links",
     "poison_nodes",
     "share_of",
+    "split_by_class",
     "split_links",
     "split_nodes",
     "subgraph",

@@ -12,7 +12,7 @@ from jgraphatk.graph.arrays import GraphArrays, GraphLike, all_sides, to_arrays
 from jgraphatk.graph.graph import UNLABELLED
 from jgraphatk.graph.making import checked_edges
 from jgraphatk.sparse import BlockMatrix, DenseMatrix, EdgeList, Operator
-from jgraphatk.sparse.building import clean_and_added
+from jgraphatk.sparse.building import clean_and_added, values_at
 from jgraphatk.tracing import is_traced
 
 
@@ -62,6 +62,36 @@ def attach_mask(graph: GraphLike, features: Float[Array, "m d"], mask: Float[Arr
     return _grown(graph, features, (block, block.T), ((graph.num_nodes, 0), (0, graph.num_nodes)))
 
 
+@jax.jit
+def _hidden(graph: GraphArrays, nodes: Array) -> GraphArrays:
+    stays = graph.is_node.at[nodes].set(False)
+    (rows, columns, weights), features = graph.adjacency.entries(), graph.features.entries()
+    return graph.replace(
+        features=graph.features.with_values(features.values * stays[features.rows]),
+        adjacency=graph.adjacency.with_values(weights * (stays[rows] & stays[columns])),
+        is_node=stays,
+        labels=None if graph.labels is None else jnp.where(stays, graph.labels, UNLABELLED),
+    )
+
+
+def hide_nodes(graph: GraphLike, nodes: Int[Array | np.ndarray, "hidden"]) -> GraphArrays:
+    """Takes some nodes out of a graph, as inductive training needs. All rows keep their numbers.
+
+    Args:
+      graph: the whole graph.
+      nodes: the row numbers of those to hide.
+
+    Returns:
+      The graph in which they have no edge, feature or label, and `is_node` is false for them.
+
+    Examples:
+      >>> from jgraphatk.graph import make_graph
+      >>> hide_nodes(make_graph([(0, 1), (1, 2)]), np.array([2])).adjacency.row_sums().tolist()
+      [1.0, 1.0, 0.0]
+    """
+    return _hidden(to_arrays(graph), nodes)
+
+
 def delete_edges(graph: GraphArrays, pairs: Int[Array, "f 2"], weights: Float[Array, "f"]) -> GraphArrays:
     """Scales each listed edge of the clean matrix by 1 − its weight. Other pairs are passed over."""
     values, _ = _after_deleting(graph.adjacency, pairs, weights)
@@ -77,6 +107,11 @@ def flip_edges(graph: GraphArrays, pairs: Int[Array, "f 2"], weights: Float[Arra
     added = _loopless(pairs, jnp.where(was_edge, 0, weights), graph.num_nodes)
     blocks = graph.adjacency.with_values(values), added, added.T
     return graph.replace(adjacency=BlockMatrix(blocks, ((0, 0),) * 3))
+
+
+def has_edges(graph: GraphArrays, pairs: Int[Array, "f 2"]) -> Bool[Array, "f"]:
+    """Whether each pair is an edge of the clean matrix."""
+    return values_at(clean_and_added(graph.adjacency)[0], *pairs.T) > 0
 
 
 @jax.jit

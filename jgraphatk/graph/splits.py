@@ -21,6 +21,7 @@ from jgraphatk.keys import host_rng
 from jgraphatk.tracing import is_traced
 
 CALIBRATION_PAIRS = 10_000
+_LABELS_PER_CLASS, _CLASS_PER_TEST_NODE = 20, 10
 _SPARED_FOR_VALIDATION = 0.1  # Of a given training set, where the user's split has no validation set.
 
 
@@ -151,6 +152,34 @@ def split_nodes(
         return NodeSplit(*_completed(host_rng(key), own.train, own.val, own.test, "nodes"), own.test)
     parts = _parts(host_rng(key), len(labelled), (train, val), "labelled nodes")
     return NodeSplit(*(labelled[part] for part in parts))
+
+
+def split_by_class(key: PRNGKeyArray, graph: GraphLike, *, index: int | None = None) -> NodeSplit:
+    """The split of inductive trials (Gosch et al. 2023), on the host. Most nodes are in none of its parts.
+
+    Each class gives a tenth of its nodes, rounded up, to the test set. It gives 20 each to training and
+    validation or, if it is too small for that, half of the others each.
+
+    Args:
+      key: decides the split.
+      graph: the graph. If it carries its user's split, that is returned.
+      index: as in `split_nodes`.
+
+    Returns:
+      The three sets, each as sorted row numbers.
+    """
+    graph, rng = on_host(graph), host_rng(key)
+    usual = split_nodes(key, graph, index=index)  # It also refuses a graph that has too few labels.
+    if graph.node_parts is not None:
+        return usual
+
+    def parts(label: int) -> list[np.ndarray]:
+        nodes = rng.permutation(np.flatnonzero(graph.labels == label).astype(np.int32))
+        test, rest = np.split(nodes, [-(-len(nodes) // _CLASS_PER_TEST_NODE)])
+        return [rest[::2][:_LABELS_PER_CLASS], rest[1::2][:_LABELS_PER_CLASS], test]
+
+    by_part = zip(*map(parts, range(graph.num_classes)), strict=True)
+    return NodeSplit(*(np.sort(np.concatenate(part)) for part in by_part))
 
 
 def poison_links(split: LinkSplit, injection: Injection) -> LinkSplit:

@@ -8,8 +8,7 @@ import flax.linen as nn
 from jgraphatk.models.autoencoder import Autoencoder, gae
 from jgraphatk.models.custom import own_network
 from jgraphatk.models.networks import NetworkFactory, RowNormalized
-from jgraphatk.settings import TrialConfig
-from jgraphatk.settings.classifiers import ClassifierConfig
+from jgraphatk.settings.classifiers import ModelConfig
 from jgraphatk.settings.links import LinkConfig
 from jgraphatk.settings.methods import is_import_path
 
@@ -26,7 +25,7 @@ def link_model(config: LinkConfig) -> Autoencoder:
     return autoencoder(encoder, decoder if isinstance(decoder, nn.Module) else decoder())
 
 
-def node_model(config: ClassifierConfig, num_classes: int) -> nn.Module:
+def node_model(config: ModelConfig, num_classes: int) -> nn.Module:
     """The classifier that a trial trains."""
     return _network(config, "model")(num_classes)
 
@@ -37,7 +36,7 @@ def own_module(definition: Any, outputs: int, any_width: bool = False) -> nn.Mod
     return adapt(definition, outputs, any_width=any_width)
 
 
-def _network(config: TrialConfig, field: str, any_width: bool = False) -> NetworkFactory:
+def _network(config: ModelConfig | LinkConfig, field: str, any_width: bool = False) -> NetworkFactory:
     factory: NetworkFactory = config.bind(field)
     if is_import_path(getattr(config, field)):
         factory = functools.partial(own_module, factory, any_width=any_width)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from jgraphatk.report.certificates import BARS, CERTIFIED, certificate_facts, certificate_headline
 from jgraphatk.report.study import LABEL_ACCESS, Setup, Study, as_text, counted
 from jgraphatk.report.victims import masked_trials, places, tally
 from jgraphatk.settings.tasks import Measure, Task
@@ -54,7 +55,13 @@ def finding(study: Study, setup: Setup) -> Finding:
         return Finding(name, seeds, "Every trial failed.", [("Cause", as_text(setup.errors.iloc[0]))], {})
 
     chance, measures = task.chance, [measure for measure in task.measures if setup.has(measure.attacked)]
-    if setup.is_at(chance) or not measures:
+    if setup.has(CERTIFIED) and not setup.is_at(chance):
+        headline, readings = certificate_headline(setup) if len(setup.trials) > 1 else ONE_SEED, []
+        facts, charts = (
+            certificate_facts(setup),
+            {chance.title: [_bar(setup, *bar) for bar in BARS if setup.has(bar[-1])]},
+        )
+    elif setup.is_at(chance) or not measures:
         headline, readings = "No attack was run.", []
         model = f"{chance.title} on the clean graph is {setup.mean(chance.score):.1%}"
         if setup.is_at(chance):

@@ -19,7 +19,7 @@ from jgraphatk.text import printable, shorten
 
 LABEL_ACCESS = "attacker_labels"
 _METHODS = ("attack", "defense")
-_SLOWEST = ("data", "knowledge", "budget", "threat", "goal")
+_SLOWEST = ("data", "protocol", "knowledge", "budget", "threat", "goal")
 _LONGEST_VALUE = 120
 _LEAST_SKILL = 0.1  # Of the way from chance to a perfect score.
 _PHRASES = {

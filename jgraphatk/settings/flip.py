@@ -4,7 +4,13 @@ import dataclasses
 from typing import Any
 
 from jgraphatk.errors import InputError
-from jgraphatk.settings.classifiers import ACCURACY, CLASSIFIER_TABLES, TARGETED, ClassifierConfig
+from jgraphatk.settings.classifiers import (
+    ACCURACY,
+    CLASSIFIER_TABLES,
+    TARGETED,
+    ClassifierConfig,
+    with_adversary,
+)
 from jgraphatk.settings.config import Config, attack_setting, method_setting, setting
 from jgraphatk.settings.links import AUTOENCODERS, GUESSING, LinkConfig
 from jgraphatk.settings.methods import Method
@@ -45,6 +51,9 @@ FLIP_ATTACKS = {
     "worst": worst_method("jgraphatk.attacks.flip.worst:worst"),
     "none": NO_ATTACK,
 }
+FLIP_DEFENSES = with_adversary(
+    "jgraphatk.attacks.flip.adversary:adversarial", "against a new PR-BCD attack", ratio=0.2, steps=3
+)
 LINK_FLIP_ATTACKS = {
     name: FLIP_ATTACKS[name] for name in ("prbcd", "grbcd", "lrbcd", "random", "worst", "none")
 }
@@ -56,7 +65,7 @@ class FlipSettings(Config):
 
     edge_ratio: float = attack_setting(
         0.05,
-        "flips per edge of the clean graph",
+        "flips per edge of the clean graph; if inductive, per edge at a test node",
         "budget",
         low=1e-9,
         high=1,
@@ -89,6 +98,7 @@ class FlipConfig(FlipSettings, ClassifierConfig):
     task = "flip"
 
     attack: str = method_setting(FLIP_ATTACKS, "the attack", "attack")
+    defense: str = method_setting(FLIP_DEFENSES, "the defence", "defense")
     degree_test: bool | None = setting(None, "keep the degrees' power law", "attack")
     unrolled_epochs: int = attack_setting(
         30,

@@ -4,7 +4,13 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from jgraphatk.settings.classifiers import ACCURACY, CLASSIFIER_TABLES, TARGETED, ClassifierConfig
+from jgraphatk.settings.classifiers import (
+    ACCURACY,
+    CLASSIFIER_TABLES,
+    TARGETED,
+    ClassifierConfig,
+    with_adversary,
+)
 from jgraphatk.settings.config import attack_setting, method_setting, setting
 from jgraphatk.settings.methods import Method
 from jgraphatk.settings.tasks import MAJORITY_CLASS, Column, Ladder, Task, Wording, visibility_table
@@ -42,6 +48,9 @@ INJECTION_ATTACKS = {
     "worst": worst_method("jgraphatk.attacks.injection.worst:worst"),
     "none": NO_ATTACK,
 }
+INJECTION_DEFENSES = with_adversary(
+    "jgraphatk.attacks.injection.adversary:adversarial", "against new fake nodes", ratio=0.1, steps=2
+)
 
 
 def _when_dense(values: Mapping[str, Any]) -> bool:
@@ -67,6 +76,7 @@ class InjectConfig(ClassifierConfig):
     task = "inject"
 
     attack: str = method_setting(INJECTION_ATTACKS, "the attack", "attack")
+    defense: str = method_setting(INJECTION_DEFENSES, "the defence", "defense")
     homophily_weight: float | None = setting(
         None, "λ, the weight of the fake nodes' homophily", "attack", low=0
     )

@@ -3,7 +3,7 @@
 import dataclasses
 
 from jgraphatk.settings.backdoor import BACKDOOR
-from jgraphatk.settings.classifiers import CLASSIFIERS
+from jgraphatk.settings.classifiers import CLASSIFIERS, INDUCTIVE, protocol_setting
 from jgraphatk.settings.config import attack_setting, method_setting, setting
 from jgraphatk.settings.defenses import NodeBackdoorDefenseConfig
 from jgraphatk.settings.methods import Method
@@ -68,6 +68,7 @@ class NodeBackdoorConfig(NodeBackdoorDefenseConfig, TrialConfig):
     layers: int | None = setting(None, "the victim's depth", "model", low=1, high=64)
     hidden: int | None = setting(None, "the width of hidden layers", "model", low=1, high=8192)
 
+    protocol: str = protocol_setting(INDUCTIVE)
     max_epochs: int = schedule_setting(SCHEDULE, "max_epochs")
     patience: int = schedule_setting(SCHEDULE, "patience")
     learning_rate: float = schedule_setting(SCHEDULE, "learning_rate")
@@ -139,7 +140,6 @@ _QUALITY_COLUMNS = (
     Column("accuracy_clean", "Test accuracy", "clean"),
     Column("accuracy_backdoored", "Test accuracy", "backdoored"),
     Column("accuracy_backdoored", "Test accuracy", "difference", minus="accuracy_clean"),
-    Column("defense_cost", "Defence's cost", "on a clean graph"),
 )
 
 NODE_BACKDOOR = Task(

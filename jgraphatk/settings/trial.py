@@ -28,6 +28,11 @@ def worst_method(path: str) -> Method:
     return Method(path, summary, implies={"access": "white_box"})
 
 
+def normalize_setting() -> Any:
+    """Declares the field `normalize_features`."""
+    return setting(False, "scale each node's features to sum to 1 in the model", "model")
+
+
 def schedule_setting(schedule: Schedule, name: str, **details: Any) -> Any:
     """Declares a field of a task's config that takes its default from that task's schedule."""
     text, limits = _SCHEDULE_SETTINGS[name]
@@ -46,7 +51,7 @@ class TrialConfig(DefenseConfig, DataConfig):
     max_epochs: int
     patience: int
     learning_rate: float
-    normalize_features: bool = setting(False, "scale each node's features to sum to 1 in the model", "model")
+    normalize_features: bool = normalize_setting()
 
     precision: str = setting(
         "float32",

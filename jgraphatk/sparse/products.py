@@ -8,8 +8,9 @@ from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PyTree
+from jaxtyping import Array, Float, Int, PyTree
 
+from jgraphatk.sparse.bits import WORD, packed, set_bit
 from jgraphatk.sparse.blocks import BlockMatrix, DenseMatrix
 from jgraphatk.sparse.building import from_entries, from_sorted
 from jgraphatk.sparse.devices import tile_size
@@ -22,7 +23,6 @@ Total = TypeVar("Total")
 _PIECE = 8  # Slots of a row that are read together.
 _PIECES_AT_ONCE = 2**10, 2**18
 _TILE_CELLS = 2**19, 2**25
-_WORD = 32
 
 
 def as_csr(matrix: Operator) -> SparseMatrix:
@@ -103,7 +103,7 @@ def stack_rows(
     # A power of two, so that the cells of all but the widest tiles fill whole words.
     size = min(count, 1 << max(0, (tile_size(*_TILE_CELLS) // width).bit_length() - 1))
     items = jnp.arange(count + -count % size, dtype=jnp.int32).reshape(-1, size)
-    height, chunk = count * each, -(-size * each * width // (2 * _WORD))
+    height, chunk = count * each, -(-size * each * width // (2 * WORD))
 
     def joined(parts: PyTree) -> PyTree:
         return jax.tree.map(lambda part: part.reshape(-1, *part.shape[2:])[:count], parts)
@@ -115,12 +115,11 @@ def stack_rows(
     def append(state: tuple[Entries, Array], tile: Array) -> tuple[tuple[Entries, Array], PyTree]:
         (entries, filled), (rows, others) = state, function(tile.clip(max=count - 1))
         cells = rows.ravel()
-        # The non-zero cells are found from a mask of bits, as a running sum over all cells is slow.
-        masks = _packed(jnp.pad(cells != 0, (0, -len(cells) % _WORD)))
+        masks = packed(jnp.pad(cells != 0, (0, -len(cells) % WORD)))
         counts = jax.lax.population_count(masks).astype(jnp.int32)
 
         def write(entries: Entries, first: Array, word: Array, rank: Array) -> Entries:
-            cell = (_WORD * word + _set_bit(gather(masks, word), rank)).clip(max=len(cells) - 1)
+            cell = (WORD * word + set_bit(gather(masks, word), rank)).clip(max=len(cells) - 1)
             row = jnp.where(rank < gather(counts, word), each * tile[0] + cell // width, height)
             new = Entries(row.clip(max=height), cell % width, gather(cells, cell))
             return jax.tree.map(
@@ -151,17 +150,3 @@ def _fold_runs(
         return visit(total, first, run, first + places - gather(ends - lengths, run))
 
     return jax.lax.fori_loop(jnp.int32(0), -(-ends[-1] // chunk), step, total)
-
-
-def _packed(mask: Bool[Array, "cells"]) -> Array:
-    bits = mask.reshape(-1, _WORD).astype(jnp.uint32) << jnp.arange(_WORD, dtype=jnp.uint32)[None]
-    return bits.sum(1, dtype=jnp.uint32)
-
-
-def _set_bit(masks: Array, rank: Array) -> Array:
-    """The place of each mask's set bit of that rank, by bisection."""
-    place = jnp.zeros_like(masks)
-    for step in 16, 8, 4, 2, 1:
-        below = jax.lax.population_count(masks & ((1 << (place + step)) - 1)).astype(jnp.int32)
-        place = jnp.where(below <= rank, place + step, place)
-    return place.astype(jnp.int32)

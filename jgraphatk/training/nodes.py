@@ -15,9 +15,11 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jgraphatk.errors import InputError, SettingError
 from jgraphatk.graph import UNLABELLED, GraphArrays, GraphLike, NodeSplit, for_scoring, to_arrays
+from jgraphatk.keys import stream
 from jgraphatk.settings import NODE_SCHEDULE, Schedule
 from jgraphatk.tracing import fetched, is_traced
 from jgraphatk.training.loop import Losses, fit
+from jgraphatk.training.margins import tanh_margin
 from jgraphatk.training.trainer import State, Trainer, Variables, adam, apply_training, init_variables
 
 WEIGHT_DECAY = 5e-4
@@ -59,6 +61,11 @@ class Labelled(struct.PyTreeNode):
     labels: Int[Array | np.ndarray, "count"]
     trust: Int[Array, "count"] | None = None
 
+    def spread(self, num_nodes: int) -> tuple[Int[Array, "n"], Bool[Array, "n"]]:
+        """A class for every node, and whether it is one of these labels to learn."""
+        blank, is_learnt = jnp.zeros(num_nodes, jnp.int32), True if self.trust is None else self.trust > 0
+        return blank.at[self.nodes].set(self.labels), blank.astype(bool).at[self.nodes].set(is_learnt)
+
     def cross_entropy(self, logits: Float[Array, "n classes"]) -> Float[Array, ""]:
         """The mean of −log softmax(logits)[label] over these nodes; NaN if a label has no logit.
 
@@ -72,6 +79,15 @@ class Labelled(struct.PyTreeNode):
         learn, unlearn = (chosen / chosen.sum().clip(1) for chosen in (self.trust > 0, self.trust < 0))
         return (unlearn * jnp.exp(likelihoods) - learn * likelihoods).sum()
 
+    def soft_errors(self, logits: Float[Array, "n classes"]) -> Float[Array, ""]:
+        """The mean of tanh(−margin) over these nodes. It is bounded, so a wrong label weighs little."""
+        trust = jnp.ones(len(self.nodes)) if self.trust is None else self.trust
+        return trust @ tanh_margin(logits[self.nodes], jnp.asarray(self.labels)) / abs(trust).sum()
+
+
+# From a key, the model as it is now, the graph and the nodes that are scored to the graph that it then sees.
+Perturb = Callable[[PRNGKeyArray, Classifier, GraphArrays, Labelled], GraphArrays]
+
 
 class NodeData(struct.PyTreeNode):
     """What an epoch of node classification reads."""
@@ -79,6 +95,7 @@ class NodeData(struct.PyTreeNode):
     graph: GraphArrays
     train: Labelled
     val: Labelled
+    perturb: Perturb | None = None
 
 
 def node_data(
@@ -124,25 +141,36 @@ class NodeObjective:
       classes: how many outputs it needs, if that is known.
       warmup: on a few validation nodes the untrained weights can have the lowest loss, so this many epochs
         are never restored.
+      criterion: the loss of some labels under the logits.
     """
 
     model: nn.Module
     classes: int = 0
     warmup: int = 10
+    criterion: Callable[[Labelled, Array], Array] = Labelled.cross_entropy
 
     def init(self, key: PRNGKeyArray, data: NodeData) -> State:
         return State(init_variables(self.model, key, data.graph, False))
 
     def loss(self, key: PRNGKeyArray, state: State, data: NodeData) -> tuple[Array, State]:
-        logits, penalty, variables = apply_training(self.model, state.variables, key, data.graph)
+        graph = self._seen(key, state.variables, data, data.train)
+        logits, penalty, variables = apply_training(self.model, state.variables, key, graph)
         if logits.shape[1] < self.classes:
             raise SettingError(
                 f"the model has {logits.shape[1]} outputs, and the labels name {self.classes} classes"
             )
-        return data.train.cross_entropy(logits) + penalty, state._replace(variables=variables)
+        return self.criterion(data.train, logits) + penalty, state._replace(variables=variables)
 
     def validate(self, variables: Variables, data: NodeData) -> Array:
-        return data.val.cross_entropy(jnp.asarray(self.model.apply(variables, data.graph, False)))
+        # The same draws in each epoch, so that their losses compare.
+        graph = self._seen(jax.random.key(0), variables, data, data.val)
+        return self.criterion(data.val, jnp.asarray(self.model.apply(variables, graph, False)))
+
+    def _seen(self, key: PRNGKeyArray, variables: Variables, data: NodeData, nodes: Labelled) -> GraphArrays:
+        if data.perturb is None:
+            return data.graph
+        model = Classifier(self.model, jax.lax.stop_gradient(variables))
+        return data.perturb(stream(key, "perturb"), model, data.graph, nodes)
 
 
 def fit_nodes(
@@ -155,6 +183,8 @@ def fit_nodes(
     labels: Int[Array, "n"] | None = None,
     optimizer: optax.GradientTransformation | None = None,
     trust: Callable[[NodeData, int], Int[Array, "train"]] | None = None,
+    perturb: Perturb | None = None,
+    self_training: bool = False,
 ) -> Classifier:
     """Trains a node classifier on −mean log softmax(z_v)[y_v] over the training nodes.
 
@@ -170,6 +200,11 @@ def fit_nodes(
       optimizer: any optax optimiser, in place of Adam with a weight decay of 0.0005.
       trust: what `fit_pipeline` passes for a defence that judges labels. From the data and the number of
         classes it gives each training label 1 to learn it, 0 to drop it, or −1 to unlearn it.
+      perturb: a callable pytree that changes the graph in each epoch, such as an adversary or noise. It is
+        given a key, the current `Classifier`, the graph, and the training or the validation labels.
+      self_training: first train a teacher on the clean graph. Training goes on from its weights, with its
+        predictions as the labels of the nodes that are in no part of the split, and tanh(−margin)
+        as the loss.
 
     Returns:
       The classifier with the best weights, and the trace of its losses.
@@ -191,5 +226,20 @@ def fit_nodes(
             raise SettingError("the defence trusts none of the training labels; weaken it")
         data = data.replace(train=data.train.replace(trust=verdicts))
     trainer = Trainer(NodeObjective(model, classes), optimizer or adam(schedule.learning_rate, WEIGHT_DECAY))
-    result = fit(key, trainer, data, schedule)
+    state = None
+    if self_training:
+        teacher = fit(stream(key, "teacher"), trainer, data, schedule).variables
+        data = _with_pseudo_labels(data, _logits(model, teacher, data.graph).argmax(1), split.test)
+        trainer = Trainer(NodeObjective(model, classes, criterion=Labelled.soft_errors), trainer.optimizer)
+        state = State(teacher, trainer.optimizer.init(teacher["params"]))
+    result = fit(key, trainer, data.replace(perturb=perturb), schedule, state)
     return Classifier(model, result.variables, result.epochs, result.losses, result.finite)
+
+
+@jax.jit
+def _with_pseudo_labels(data: NodeData, predicted: Int[Array, "n"], test: Int[Array, "test"]) -> NodeData:
+    """Test nodes get none: a model that learnt their clean predictions by heart would seem immune."""
+    train, trust = data.train, jnp.int32(data.graph.is_node).at[jnp.append(data.val.nodes, test)].set(0)
+    trust = trust.at[train.nodes].set(1 if train.trust is None else train.trust)
+    labels = predicted.at[train.nodes].set(train.labels)
+    return data.replace(train=Labelled(jnp.arange(len(labels)), labels, trust))

@@ -67,9 +67,13 @@ def load_trained(
 
 
 def is_slow(victim: Any) -> bool:
-    """Whether a victim, or any part of a pytree, is a model that compiled attacks must call in PyTorch."""
-    parts = jax.tree.leaves(victim, is_leaf=lambda part: hasattr(part, "is_translated"))
-    return not all(getattr(part, "is_translated", True) for part in parts)
+    """Whether any part of a pytree is a model that `is_slow`, or that attacks must call in PyTorch."""
+
+    def is_one(part: Any) -> bool:
+        model = getattr(part, "model", None)
+        return getattr(getattr(model, "network", model), "is_slow", not getattr(part, "is_translated", True))
+
+    return any(map(is_one, jax.tree.leaves(victim, is_leaf=is_one)))
 
 
 def _from_pytorch(model: Any, graph: Graph, path: Path | None, normalize_features: bool) -> Any:

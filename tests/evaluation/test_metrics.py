@@ -5,6 +5,7 @@ import sklearn.metrics
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jgraphatk.defenses.ranks import threshold_at
 from jgraphatk.errors import DivergedError
 from jgraphatk.evaluation import metrics
 from jgraphatk.evaluation.link_scores import LinkScores, backdoor_metrics
@@ -26,7 +27,7 @@ def test_metrics_match_scikit_learn_and_scipy_ties_included(positive, negative):
 
 @given(tied_scores)
 def test_the_threshold_is_the_lowest_that_keeps_the_false_positive_rate(negative):
-    threshold = metrics.threshold_at(0.25, negative)
+    threshold = threshold_at(0.25, negative)
     assert (negative > threshold).mean() <= 0.25 < (negative >= threshold).mean()
 
 

@@ -1,5 +1,6 @@
 """Edge flips between real nodes, against classifiers and link predictors."""
 
+from jgraphatk.attacks.flip.adversary import adversarial
 from jgraphatk.attacks.flip.greedy import grbcd
 from jgraphatk.attacks.flip.links import make_link_problem
 from jgraphatk.attacks.flip.metattack import metattack
@@ -12,6 +13,7 @@ from jgraphatk.attacks.posing import make_problem
 
 __all__ = [
     "Retraining",
+    "adversarial",
     "dice",
     "grbcd",
     "lrbcd",

@@ -13,6 +13,7 @@ from jgraphatk.attacks.problem import Problem
 from jgraphatk.defenses.purifier import has_costly_purifier
 from jgraphatk.errors import BudgetError
 from jgraphatk.sparse.kernels import gather
+from jgraphatk.training.trained import is_slow
 
 # From a step's number to its pairs, and to which of them may be flipped.
 Sampler = Callable[[Int[Array, ""]], tuple[Int[Array, "size 2"], Bool[Array, "size"]]]
@@ -46,7 +47,8 @@ def may_flip(problem: Problem, first: Int[Array, "..."], second: Int[Array, "...
 
 def block_slots(problem: Problem, block_size: int | None) -> int:
     """How many pairs a step looks at: `block_size` or its default, but no more than it takes to see all."""
-    is_costly = isinstance(problem.victim, Retraining) or has_costly_purifier(problem.victim)
+    victim = problem.victim
+    is_costly = isinstance(victim, Retraining) or has_costly_purifier(victim) or is_slow(victim)
     flips, usual = problem.budget.edge_flips, _COSTLY_BLOCK if is_costly else _BLOCK
     if block_size is not None and block_size < 2 * flips:
         raise BudgetError(f"`block_size={block_size}` is too small for {flips:,} flips; use twice as many")

@@ -11,9 +11,10 @@ from jgraphatk.attacks.driver import run
 from jgraphatk.attacks.flip.candidates import block_slots, extended, highest, sampler
 from jgraphatk.attacks.flip.interface import Flips, attack, checked_loss, mean_harm
 from jgraphatk.attacks.flip.poisoning import differentiable
-from jgraphatk.attacks.losses import cross_entropy, margin, node_harm
+from jgraphatk.attacks.losses import cross_entropy, node_harm
 from jgraphatk.attacks.problem import Problem
 from jgraphatk.graph import Injection
+from jgraphatk.training.margins import margin
 
 # From a round's number, the flips so far and a count to that many more, the best first, and the round's loss.
 Proposer = Callable[[Array, Flips, int], tuple[Flips, Array]]

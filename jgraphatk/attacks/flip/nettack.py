@@ -10,9 +10,10 @@ from jgraphatk.attacks.driver import minimize
 from jgraphatk.attacks.flip.candidates import caps, extended, may_flip
 from jgraphatk.attacks.flip.interface import Flips, blind_attack
 from jgraphatk.attacks.flip.links import require_classifier
-from jgraphatk.attacks.losses import cross_entropy, margin, node_harm
+from jgraphatk.attacks.losses import cross_entropy, node_harm
 from jgraphatk.attacks.problem import Problem
 from jgraphatk.graph import Injection
+from jgraphatk.training.margins import margin
 from jgraphatk.training.nodes import WEIGHT_DECAY
 from jgraphatk.training.trainer import adam
 

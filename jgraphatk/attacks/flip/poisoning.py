@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import Any
 
 import flax.linen as nn
 from flax import struct
@@ -10,7 +11,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jgraphatk.attacks.problem import Problem, Victim
 from jgraphatk.defenses import Defense, fit_pipeline
-from jgraphatk.graph import GraphArrays, NodeSplit
+from jgraphatk.graph import GraphArrays, NodeSplit, hide_nodes
 from jgraphatk.settings import NODE_SCHEDULE, FlipConfig, Schedule
 from jgraphatk.training import Classifier, fit_nodes
 
@@ -28,6 +29,7 @@ class Retraining(struct.PyTreeNode):
       schedule: of the training.
       unrolled_epochs: a gradient attack differentiates through a training that is cut to this length.
       defense: behind which it trains and predicts.
+      inductive: whether the test nodes are hidden from its training.
     """
 
     key: PRNGKeyArray
@@ -37,22 +39,27 @@ class Retraining(struct.PyTreeNode):
     schedule: Schedule = struct.field(pytree_node=False, default=NODE_SCHEDULE)
     unrolled_epochs: int = struct.field(pytree_node=False, default=FlipConfig.unrolled_epochs)
     defense: Defense = Defense()
+    inductive: bool = struct.field(pytree_node=False, default=False)
 
     def __call__(self, graph: GraphArrays) -> Float[Array, "n classes"]:
         """The logits on a graph after training on it."""
 
-        def fit(key: PRNGKeyArray, seen: GraphArrays) -> Classifier:
-            return fit_nodes(key, self.model, seen, self.split, self.schedule, labels=self.labels)
+        def fit(key: PRNGKeyArray, seen: GraphArrays, **options: Any) -> Classifier:
+            return fit_nodes(key, self.model, seen, self.split, self.schedule, labels=self.labels, **options)
 
-        return fit_pipeline(self.key, fit, graph, self.defense)(graph)
+        visible = hide_nodes(graph, self.split.test) if self.inductive else graph
+        return fit_pipeline(self.key, fit, visible, self.defense)(graph)
 
     def unrolled(self) -> Retraining:
-        """The same with at most `unrolled_epochs` epochs, a step size that makes up for that, and no stop."""
+        """The same with at most `unrolled_epochs` epochs, a step size that makes up for that, and no stop.
+
+        It has no adversary either, whose attack in each epoch would cost far more than the epoch.
+        """
         most, rate = self.schedule.max_epochs, self.schedule.learning_rate
         epochs = min(self.unrolled_epochs, most)
         rate *= max(1, min(most, _TYPICAL_EPOCHS) / epochs)
         short = dataclasses.replace(self.schedule, max_epochs=epochs, patience=0, learning_rate=rate)
-        return self.replace(schedule=short)
+        return self.replace(schedule=short, defense=self.defense.replace(perturb=None))
 
 
 def differentiable(problem: Problem) -> Victim:

@@ -1,12 +1,14 @@
 """PR-BCD (Geisler et al., NeurIPS 2021) and, with caps per node, LR-BCD (Gosch et al., NeurIPS 2023)."""
 
 import dataclasses
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from jgraphatk.attacks.driver import run
+from jgraphatk.attacks.driver import Step, run
 from jgraphatk.attacks.flip.candidates import affordable, block_slots, distinct, highest, rounded, sampler
 from jgraphatk.attacks.flip.interface import Flips, attack, checked_loss, mean_harm
 from jgraphatk.attacks.flip.poisoning import differentiable
@@ -42,8 +44,8 @@ def prbcd(
       problem: the victim, the graph, the targets and a `flip_budget`.
       attack_steps: the number of gradient steps.
       attack_loss: "probability_margin", "tanh_margin" or "cross_entropy".
-      block_size: the pairs of a block. The default is 250,000, or 50,000 against a `Retraining` or a costly
-        purifier, and at least four for each flip.
+      block_size: the pairs of a block. The default is 250,000, or 50,000 against a `Retraining`, a slow model
+        or a costly purifier, and at least four for each flip.
       step_size: PyTorch Geometric's `lr`: the mean loss's gradient is scaled by this × flips / nodes. By
         default steps are normalised, and suit a loss of any scale.
 
@@ -59,18 +61,46 @@ def prbcd(
       >>> prbcd(key, problem, attack_steps=5).used_flips().shape
       (10, 2)
     """
-    budget, size, victim = (
-        problem.budget.edge_flips,
-        block_slots(problem, block_size),
-        differentiable(problem),
+    budget, (block_key, rounding_key) = problem.budget.edge_flips, jax.random.split(key)
+    step, start, harm = block_ascent(
+        block_key, problem, budget, attack_steps, attack_loss, block_size, step_size
     )
-    kept = min(size // 2, max(_LEAST_KEPT, _KEPT_PER_FLIP * budget))
-    (block_key, rounding_key), last_draw = jax.random.split(key), int(_RESAMPLING_SHARE * attack_steps)
-    sample = sampler(block_key, problem, size - kept, last_draw + 1)
+
+    def judge(_: Array, flips: Flips) -> tuple[Flips, Array]:
+        return flips, -harm(rounded(problem, flips, budget).packed(budget))
+
+    ascent = run(step, start, attack_steps, judge)
+
+    def draw(index: Array, _: Flips) -> tuple[Flips, Array]:
+        """The heaviest pairs at first, and then each pair with its weight as its probability."""
+        chance = jax.random.uniform(jax.random.fold_in(rounding_key, index), start.weights.shape) * (
+            index > 0
+        )
+        chosen = ascent.best._replace(weights=ascent.best.weights > chance)
+        return rounded(problem, chosen, budget).packed(budget), jnp.float32(0)
+
+    best = run(draw, Flips.none(budget), _ROUNDINGS, lambda _, flips: (flips, -harm(flips))).best
+    return best.injection(problem, ascent.losses)
+
+
+def block_ascent(
+    key: PRNGKeyArray,
+    problem: Problem,
+    total: Any,
+    steps: int,
+    loss_name: str,
+    block_size: int | None,
+    step_size: float | None = None,
+) -> tuple[Step, Flips, Callable[[Flips], Array]]:
+    """PR-BCD's step, its first state and the harm that it raises. `total` may be traced, up to the budget."""
+    size, victim = block_slots(problem, block_size), differentiable(problem)
+    kept = min(size // 2, max(_LEAST_KEPT, _KEPT_PER_FLIP * problem.budget.edge_flips))
+    last_draw = int(_RESAMPLING_SHARE * steps)
+    sample = sampler(key, problem, size - kept, last_draw + 1)
 
     @jax.jit
     def harm(flips: Flips) -> Array:
-        return mean_harm(problem, victim(flips.applied(problem)), LOSSES[attack_loss])
+        return mean_harm(problem, victim(flips.applied(problem)), LOSSES[loss_name])
 
     def step(index: Array, flips: Flips) -> tuple[Flips, Array]:
         fresh, allowed = sample(jnp.minimum(index, last_draw))
@@ -81,26 +111,14 @@ def prbcd(
         if step_size is None:
             rate = _LARGEST_STEP / gradient.max(initial=1e-30)
         else:
-            rate = jnp.float32(step_size * budget / problem.num_nodes)
+            rate = jnp.float32(step_size * total / problem.num_nodes)
         rate /= jnp.sqrt(jnp.maximum(index - last_draw, 0) + 1)
         flips = distinct(problem, highest(pairs, weights + rate * gradient, kept))
         if problem.budget.flips_per_degree is None:
-            return flips._replace(weights=project(flips.weights, budget)), loss
-        return affordable(problem, flips._replace(weights=flips.weights.clip(max=1)), budget), loss
+            return flips._replace(weights=project(flips.weights, total)), loss
+        return affordable(problem, flips._replace(weights=flips.weights.clip(max=1)), total), loss
 
-    def judge(_: Array, flips: Flips) -> tuple[Flips, Array]:
-        return flips, -harm(rounded(problem, flips, budget).packed(budget))
-
-    ascent = run(step, Flips.none(kept), attack_steps, judge)
-
-    def draw(index: Array, _: Flips) -> tuple[Flips, Array]:
-        """The heaviest pairs at first, and then each pair with its weight as its probability."""
-        chance = jax.random.uniform(jax.random.fold_in(rounding_key, index), (kept,)) * (index > 0)
-        chosen = ascent.best._replace(weights=ascent.best.weights > chance)
-        return rounded(problem, chosen, budget).packed(budget), jnp.float32(0)
-
-    best = run(draw, Flips.none(budget), _ROUNDINGS, lambda _, flips: (flips, -harm(flips))).best
-    return best.injection(problem, ascent.losses)
+    return step, Flips.none(kept), harm
 
 
 def lrbcd(

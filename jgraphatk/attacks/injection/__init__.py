@@ -1,5 +1,6 @@
 """Node injection against classifiers, one file per method."""
 
+from jgraphatk.attacks.injection.adversary import adversarial
 from jgraphatk.attacks.injection.afgsm import afgsm
 from jgraphatk.attacks.injection.gafnc import gafnc
 from jgraphatk.attacks.injection.gnia import gnia
@@ -17,6 +18,7 @@ from jgraphatk.attacks.problem import Problem, Victim
 __all__ = [
     "Problem",
     "Victim",
+    "adversarial",
     "afgsm",
     "gafnc",
     "gnia",

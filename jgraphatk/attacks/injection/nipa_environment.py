@@ -11,10 +11,11 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jgraphatk.attacks.injection.features import column_moment
 from jgraphatk.attacks.injection.targets import read_margins
-from jgraphatk.attacks.losses import cross_entropy, node_harm, tanh_margin
+from jgraphatk.attacks.losses import cross_entropy, node_harm
 from jgraphatk.attacks.problem import Problem
 from jgraphatk.attacks.projections import top_k_mask
 from jgraphatk.graph import Injection, inject
+from jgraphatk.training.margins import tanh_margin
 
 CANDIDATES = 64  # The real nodes, drawn afresh for each move, among which the second action chooses.
 

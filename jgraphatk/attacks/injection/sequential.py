@@ -8,10 +8,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jgraphatk.attacks.driver import run
-from jgraphatk.attacks.losses import harm, tanh_margin
+from jgraphatk.attacks.losses import harm
 from jgraphatk.attacks.problem import Problem
 from jgraphatk.attacks.projections import top_k_mask
 from jgraphatk.graph import GraphArrays, Injection, inject
+from jgraphatk.training.margins import tanh_margin
 
 
 class Fake(NamedTuple):

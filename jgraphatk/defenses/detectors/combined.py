@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jgraphatk.defenses.detectors.bridge import bridge_motif
+from jgraphatk.defenses.detectors.influence import influence
 from jgraphatk.defenses.detectors.profile import NodeScores, Profile
 from jgraphatk.defenses.detectors.statistics import (
     degree,
@@ -32,7 +33,7 @@ _STRUCTURAL = ("degree", "bridge")  # The others would rank the random codes tha
 class Detector(NamedTuple):
     """A detector, its weight in the default, and what a high score means."""
 
-    score: Callable[[GraphLike | Profile], NodeScores]
+    score: Callable[..., NodeScores]
     weight: float
     reason: str
 
@@ -45,6 +46,9 @@ DETECTORS = {
     "bridge": Detector(bridge_motif, 1.5, "joins neighbours that are otherwise far apart"),
     "reconstruction": Detector(reconstruction_error, 0.5, "features that fit no common pattern"),
 }
+SIGNS = DETECTORS | {
+    "influence": Detector(influence, 1.0, "moves its neighbours' predictions")
+}  # With a model.
 
 
 def standardize(scores: NodeScores) -> NodeScores:
@@ -54,12 +58,15 @@ def standardize(scores: NodeScores) -> NodeScores:
     return jnp.where(jnp.isnan(scores), 0, (scores - median) / spread)
 
 
-def standard_scores(graph: GraphLike, homophily: NodeScores | None = None) -> dict[str, NodeScores]:
+def standard_scores(
+    graph: GraphLike, homophily: NodeScores | None = None, model: Any = None
+) -> dict[str, NodeScores]:
     """Each detector's scores, as (score − median) / spread, and 0 where it has nothing to judge.
 
     Args:
       graph: any graph. One without features gets only the detectors that judge its edges.
       homophily: the graph's `node_homophily`, if that is at hand.
+      model: a node classifier, which adds the detector `influence`.
 
     Returns:
       A score per node under each name.
@@ -68,7 +75,11 @@ def standard_scores(graph: GraphLike, homophily: NodeScores | None = None) -> di
     names = tuple(DETECTORS) if arrays.has_features else _STRUCTURAL
     if homophily is None and arrays.has_features:
         homophily = node_homophily(arrays)
-    return dict(zip(names, _standard_scores(arrays, homophily, names), strict=True))
+    scores = dict(zip(names, _standard_scores(arrays, homophily, names), strict=True))
+    return scores if model is None else scores | {"influence": _standardize(influence(arrays, model))}
+
+
+_standardize = jax.jit(standardize)
 
 
 @functools.partial(jax.jit, static_argnames="names")
@@ -81,7 +92,7 @@ def _standard_scores(graph: GraphArrays, homophily: Array | None, names: tuple[s
 
 def evidence(scores: Mapping[str, Any]) -> list[NodeScores]:
     """w_k max(z_k, 0) for each detector: looking ordinary in one way excuses nothing else."""
-    return [DETECTORS[name].weight * z.clip(0) for name, z in scores.items()]
+    return [SIGNS[name].weight * z.clip(0) for name, z in scores.items()]
 
 
 @jax.jit
@@ -90,7 +101,7 @@ def combine(scores: Mapping[str, NodeScores]) -> NodeScores:
     return root(jnp.square(jnp.stack(evidence(scores))).sum(0))
 
 
-def suspicion(graph: GraphLike) -> NodeScores:
+def suspicion(graph: GraphLike, model: Any = None) -> NodeScores:
     """The default detector: all the others combined. It works under `jit`, `vmap` and `grad`.
 
     Its gradient reaches the edges' weights and the features. What is fitted to all nodes (medians, spreads,
@@ -98,6 +109,8 @@ def suspicion(graph: GraphLike) -> NodeScores:
 
     Args:
       graph: any graph. One without features is judged by its edges alone.
+      model: a trained node classifier, or any callable pytree like one. With it a node is also judged by
+        how it moves its neighbours' predictions, which adds nothing to the gradient.
 
     Returns:
       A score per node, roughly in standard deviations. Higher is more suspect.
@@ -108,4 +121,4 @@ def suspicion(graph: GraphLike) -> NodeScores:
       >>> int(suspicion(star).argmax())
       0
     """
-    return fetched(combine(standard_scores(graph)))
+    return fetched(combine(standard_scores(graph, model=model)))

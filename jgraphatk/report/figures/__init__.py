@@ -6,7 +6,7 @@ from pathlib import Path
 import matplotlib.style
 
 from jgraphatk.report.audits import Audit
-from jgraphatk.report.figures import comparisons, ladders, samples
+from jgraphatk.report.figures import bounds, comparisons, ladders, samples
 from jgraphatk.report.figures.drawing import STYLE, Plot
 from jgraphatk.report.study import Study
 
@@ -19,4 +19,4 @@ def plots(study: Study, folder: Path, audits: Sequence[Audit] = ()) -> tuple[lis
     # From matplotlib's defaults, so that a user's text.usetex cannot hand their names to LaTeX.
     with matplotlib.style.context(STYLE, after_reset=True):
         across = [*ladders.ladders(study, audits), *comparisons.comparisons(study, audited)]
-        return [*across, *samples.samples(study, trials)], notes
+        return [*bounds.bounds(study, folder), *across, *samples.samples(study, trials)], notes
