@@ -10,9 +10,11 @@ from experiments.imgia import ATTACKS, CORA, DROP, GRAPHS
 from experiments.papers import binary, specials
 from experiments.papers.exhibits import Exhibit, Special
 from jgraphatk.defenses.detectors import DETECTORS
-from jgraphatk.settings import BackdoorConfig, InjectConfig
+from jgraphatk.settings import BackdoorConfig, CertifyConfig, FlipConfig, InjectConfig
 from jgraphatk.settings.backdoor import BACKDOORS
+from jgraphatk.settings.classifiers import CLASSIFIERS
 from jgraphatk.settings.defenses import DEFENSES, LINK_DEFENSES
+from jgraphatk.settings.inject import INJECTION_DEFENSES
 
 FOUR_GRAPHS = ["cora", "citeseer", "pubmed", "cs"]
 BACKDOOR_GRIDS: list[dict[str, Any]] = [
@@ -31,7 +33,36 @@ DETECTION = {"recall at 1%": "detect_recall", "default": "detect_auroc"} | {
 }
 CALIBRATED = {"ASR at 5% FPR": "asr_at_fpr5"}
 
+WORST: dict[str, Any] = {"largest_component": True, "attack": "worst"}
+FLOOR: dict[str, Any] = {"largest_component": True, "attack": "none", "model": "mlp"}
+GRAPH_MODELS = [name for name in CLASSIFIERS if name != "mlp"]
+BEFORE_AND_AFTER = {"clean": "accuracy_clean", "attacked": "accuracy_attacked"}
+CORAS: dict[str, Any] = {"dataset": ["cora", "cora_ml"]}
+CITATIONS: dict[str, Any] = {"dataset": ["cora", "citeseer", "cora_ml", "pubmed"]}
+INDUCTIVE: dict[str, Any] = {"dataset": ["cora", "citeseer"], "protocol": "inductive"}
+SMOOTHED = {"plain": "accuracy_clean", "smoothed": "accuracy_smoothed", "certified": "accuracy_certified"}
+
 EXHIBITS: list[Exhibit | Special] = [
+    Exhibit("worst_injection", "Every pipeline under the worst 1% of fake nodes", InjectConfig,
+            [CORAS | WORST | {"model": GRAPH_MODELS}, CORAS | WORST | {"defense": list(INJECTION_DEFENSES)},
+             CORAS | FLOOR], ["model", "defense"], ["dataset"], BEFORE_AND_AFTER),
+    Exhibit("bounded", "Our bounded model beside a GCN", InjectConfig,
+            [CITATIONS | WORST | {"model": ["gcn", "bounded"]}], ["dataset", "model"], [],
+            BEFORE_AND_AFTER | DROP),
+    Exhibit("inductive", "Inductive flips", FlipConfig,
+            [INDUCTIVE | WORST | {"edge_ratio": 0.1, "model": ["gcn", "bounded"]},
+             INDUCTIVE | WORST | {"edge_ratio": 0.1, "model": ["gprgnn", "bounded"], "defense": "adversarial"},
+             INDUCTIVE | FLOOR | {"defense": ["none", "adversarial"]}],
+            ["model", "defense"], ["dataset"], BEFORE_AND_AFTER),
+    Exhibit("certificates", "Certificates", CertifyConfig,
+            [{"dataset": "citeseer", "largest_component": True, "attack": "none", "edges_per_fake": 4,
+              "fake_nodes": [25, 140]}], ["dataset", "fake_nodes"], [],
+            SMOOTHED | {"MLP": "accuracy_mlp", "targets, one by one": "certified_singly",
+                        "collectively": "certified_collectively"}),
+    Exhibit("flip_certificates", "Certificates against flips", CertifyConfig,
+            [{"dataset": "cora", "largest_component": True, "attack": "none"} | flips
+             for flips in ({"deleted_edges": [1, 5]}, {"added_edges": [1, 2]})],
+            ["dataset", "deleted_edges", "added_edges"], [], SMOOTHED | {"MLP": "accuracy_mlp"}),
     Exhibit("adaptive", "The adaptive backdoor beside HGB", BackdoorConfig,
             [{"dataset": FOUR_GRAPHS, "attack": ["homophily", "adaptive"]}], ["dataset", "attack"], [],
             CALIBRATED | {"poison gain": "poison_gain", "BPD": "bpd", "features": "injected_features",

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 from jgraphatk import data, defenses, models, sparse, training
 from jgraphatk import graph as jg
 from jgraphatk.attacks import backdoor, injection
+from jgraphatk.certificates import BiSmoothing, SparseSmoothing
 from jgraphatk.models.custom import own_network
 from jgraphatk.settings import Schedule
 from tests.api_page import NAMES
@@ -135,6 +136,10 @@ def hgb_steps(key, given):
     return shown(jg.inject(jg.to_arrays(graph), backdoor.homophily_bridges(key, graph, pairs))), pairs
 
 
+def sampled(noise):
+    return lambda key, given: shown(noise.sample(key, given.graph))
+
+
 def operators(key, given):
     adjacency, vectors = jg.to_arrays(given.graph).adjacency, jax.random.normal(key, (N, 4))
     weighted = adjacency.with_values(adjacency.pair_scores(vectors, vectors) * adjacency.entries().values)
@@ -148,6 +153,9 @@ EXACT = {
         name: network(getattr(models, name))
         for name in ("gcn", "sage", "gat", "mlp", "Sgc", "Appnp", "RobustGcn", "Rgat", "GnnGuard")
     },
+    **{name: network(getattr(models, name)) for name in ("GprGnn", "SoftMedian", "Bounded")},
+    "hide_nodes": lambda key, given: shown(jg.hide_nodes(given.graph, jax.random.permutation(key, N)[:9])),
+    **{noise.__name__: sampled(noise(0.5, 0.1)) for noise in (BiSmoothing, SparseSmoothing)},
     "custom.own_network": network(own),
     "gae gcn_encoder DotDecoder": autoencoder(models.gae(models.gcn_encoder, models.DotDecoder())),
     "vgae MlpDecoder": autoencoder(models.vgae(decoder=models.MlpDecoder())),
@@ -224,8 +232,8 @@ def differ(first, second):
 
 
 def test_every_name_is_run_here_or_marked_as_the_hosts():
-    # The tests of these two tasks transform their own.
-    flips = "prbcd grbcd lrbcd nettack dice random_flips make_link_problem Retraining"
+    # The tests of these two tasks and of adversarial training transform their own.
+    flips = "prbcd grbcd lrbcd nettack dice random_flips make_link_problem Retraining adversarial"
     node_backdoors = "sba gta ugba dpgba prune_ld od rigbd"
     assert set(" ".join([*EXACT, *ATTACKS, flips, node_backdoors]).split()) == {
         name.name for name in NAMES if not name.on_host

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from jgraphatk.settings import TrialConfig
+from jgraphatk.settings.tasks import WORST
 from jgraphatk.sweeps import grid
 
 LARGE_GRAPHS = ("pubmed", "cs", "physics")
 QUICK_GRAPH = "synthetic:400"
-_QUICK_LIMITS = {"max_epochs": 3, "attack_steps": 2, "rounds": 1}
+_QUICK_LIMITS = {"max_epochs": 3, "attack_steps": 2, "rounds": 1, "samples": 100}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,4 +80,6 @@ class Special:
 
 def _miniature(config: TrialConfig) -> TrialConfig:
     limits: dict[str, Any] = {name: few for name, few in _QUICK_LIMITS.items() if name in config.resolved()}
+    if config.attack == WORST:  # The portfolio has no setting that makes it short.
+        limits["attack"] = "random"
     return dataclasses.replace(config, dataset=QUICK_GRAPH, **limits)

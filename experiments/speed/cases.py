@@ -60,6 +60,7 @@ def all_cases(quick: bool = False, device: str = "cpu", own_graphs: Sequence[str
         *_against_grb(steps),
         *_flips(quick, device),
         *_node_backdoors(),
+        *_certificates(),
         *(case for graph in graphs for case in _methods(graph)),
         *_selection(),
         *_readers(),
@@ -173,6 +174,20 @@ def _node_backdoors() -> Iterator[Case]:
     yield Case("node-backdoors", "ugba-step", work("ours:ugba_step", SMALL, hosts=40), peers)
     brief = command("node_backdoor", LARGE, seeds=1, poisoned_nodes=160, attack_steps=10, max_epochs=10)
     yield Case("node-backdoors", "brief-ugba", brief, [Yardstick(SECONDS, None)])
+
+
+def _certificates() -> Iterator[Case]:
+    styles = {
+        "stock": "PyG's loop",
+        "fixed": "the same, with XW fixed",
+        "tuned": "the same, on batches of survivors",
+    }
+    for graph in GRAPHS[:3]:
+        peers = [
+            peer(label, work("peers.smoothing:sample", graph, style=style), None if style == "tuned" else 10)
+            for style, label in styles.items()
+        ]
+        yield Case("certificates", "smoothing-sample", work("ours:smoothing_sample", graph), peers)
 
 
 def _methods(graph: str) -> Iterator[Case]:

@@ -20,6 +20,7 @@ from jgraphatk.training import fit_links, fit_nodes
 _key = functools.partial(jax.random.key, 0)
 _CYCLE = 20  # Attacks round their graph every few steps, and that work must be counted too.
 _TOGETHER_EPOCHS = 300
+_SAMPLES = 5000  # For each second of effort.
 _UGBA_STEPS = 100  # Enough to outweigh the choice of hosts.
 _TRIALS: dict[str, tuple[Callable[..., object], type]] = {
     "backdoor": (evaluation.backdoor_trial, BackdoorConfig),
@@ -105,6 +106,22 @@ def ugba_step(file: str, effort: float, hosts: int) -> Timing:
         return jax.block_until_ready(node_backdoor.ugba(_key(), attacker, attack_steps=steps))
 
     return _per_compiled_step(run, effort, max(1, round(effort * _UGBA_STEPS)))
+
+
+def smoothing_sample(file: str, effort: float) -> Timing:
+    """One sample of a GCN's votes under bi-smoothing, as a share of a whole count."""
+    from jgraphatk.certificates import BiSmoothing, count_votes  # A baseline may lack it.
+
+    graph, samples = data.load(file), max(1, round(effort * _SAMPLES))
+    base = fit_nodes(
+        _key(),
+        models.gcn(graph.num_classes),
+        graph,
+        jg.split_nodes(_key(), graph),
+        _exactly(10, NODE_SCHEDULE),
+    )
+    timing = per_call(lambda: count_votes(_key(), base, graph, BiSmoothing(), samples), effort)
+    return timing._replace(seconds=timing.seconds / samples)
 
 
 def trial(file: str, effort: float, task: str, host_only: bool = False, **settings: Any) -> Timing:

@@ -7,8 +7,8 @@ from typing import Any
 
 from jgraphatk.errors import InputError
 from jgraphatk.settings.classifiers import VictimConfig
-from jgraphatk.settings.config import Setting, method_setting, setting
-from jgraphatk.settings.defenses import DEFENSES
+from jgraphatk.settings.config import method_setting, setting
+from jgraphatk.settings.defenses import DEFENSES, DefenseConfig
 from jgraphatk.settings.methods import NONE, Method
 from jgraphatk.settings.tasks import MAJORITY_CLASS, WORST, Column, Measure, Table, Task, Wording
 
@@ -99,11 +99,9 @@ class CertifyConfig(VictimConfig):
 
     @classmethod
     @functools.cache
-    def settings(cls) -> dict[str, Setting]:
-        """Without those of the purifiers."""
-        return {
-            name: each for name, each in super().settings().items() if each.group != "defense" or each.methods
-        }
+    def method_settings(cls) -> set[str]:
+        """With those of the purifiers, which are not on offer and so have no effect."""
+        return super().method_settings() | DefenseConfig.method_settings()
 
     @classmethod
     def implied(cls, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -208,7 +208,7 @@ def test_combination_by_hand():
 def test_suspects_are_ranked_under_the_users_ids(bridged):
     names = np.array([f"user{row}" for row in range(bridged.num_nodes)])
     ranked = rank_suspects(bridged.replace(num_fake_nodes=0, node_ids=names))
-    assert list(ranked.columns) == ["node", "score", "reason"]
+    assert list(ranked.columns) == ["node", "score", "reason", "flagged", "row", *DETECTORS]
     assert ranked.score.is_monotonic_decreasing
     np.testing.assert_allclose(ranked.set_index("node").score[names], suspicion(bridged), atol=1e-4)
     assert ranked.node[:20].isin(names[1500:]).all()
