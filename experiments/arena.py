@@ -40,6 +40,7 @@ BEFORE_AND_AFTER = {"clean": "accuracy_clean", "attacked": "accuracy_attacked"}
 CORAS: dict[str, Any] = {"dataset": ["cora", "cora_ml"]}
 CITATIONS: dict[str, Any] = {"dataset": ["cora", "citeseer", "cora_ml", "pubmed"]}
 INDUCTIVE: dict[str, Any] = {"dataset": ["cora", "citeseer"], "protocol": "inductive"}
+FLIPPED = INDUCTIVE | WORST | {"edge_ratio": 0.1}
 SMOOTHED = {"plain": "accuracy_clean", "smoothed": "accuracy_smoothed", "certified": "accuracy_certified"}
 
 EXHIBITS: list[Exhibit | Special] = [
@@ -50,8 +51,8 @@ EXHIBITS: list[Exhibit | Special] = [
             [CITATIONS | WORST | {"model": ["gcn", "bounded"]}], ["dataset", "model"], [],
             BEFORE_AND_AFTER | DROP),
     Exhibit("inductive", "Inductive flips", FlipConfig,
-            [INDUCTIVE | WORST | {"edge_ratio": 0.1, "model": ["gcn", "bounded"]},
-             INDUCTIVE | WORST | {"edge_ratio": 0.1, "model": ["gprgnn", "bounded"], "defense": "adversarial"},
+            [FLIPPED | {"model": ["gcn", "bounded"]},
+             FLIPPED | {"model": ["gprgnn", "bounded"], "defense": "adversarial"},
              INDUCTIVE | FLOOR | {"defense": ["none", "adversarial"]}],
             ["model", "defense"], ["dataset"], BEFORE_AND_AFTER),
     Exhibit("certificates", "Certificates", CertifyConfig,

@@ -32,7 +32,8 @@ def trial(graph: jg.Graph, attack: str, seed: int) -> dict[str, float]:
     split_key, victim_key, surrogate_key, attack_key, detector_key = jax.random.split(jax.random.key(seed), 5)
     split, network, n = jg.split_nodes(split_key, graph), models.gcn(graph.num_classes), graph.num_nodes
     victim, budget = fit_nodes(victim_key, network, graph, split), jg.trial_budget(graph, InjectConfig())
-    cleaning = CutOffSuspects(threshold_at(FALSE_ALARM_RATE, defenses.suspicion(graph, victim)), victim)
+    usual = np.asarray(defenses.suspicion(graph, victim))
+    cleaning = CutOffSuspects(threshold_at(FALSE_ALARM_RATE, usual), victim)
     guarded = defenses.Pipeline(victim, defenses.Defense(inference=cleaning), detector_key)
     target: Any = guarded if attack == "adapted" else fit_nodes(surrogate_key, network, graph, split)
     method = injection.worst if attack == "adapted" else getattr(injection, attack)

@@ -55,14 +55,15 @@ def finding(study: Study, setup: Setup) -> Finding:
         return Finding(name, seeds, "Every trial failed.", [("Cause", as_text(setup.errors.iloc[0]))], {})
 
     chance, measures = task.chance, [measure for measure in task.measures if setup.has(measure.attacked)]
+    readings: list[Measure] = []
     if setup.has(CERTIFIED) and not setup.is_at(chance):
-        headline, readings = certificate_headline(setup) if len(setup.trials) > 1 else ONE_SEED, []
+        headline = certificate_headline(setup) if len(setup.trials) > 1 else ONE_SEED
         facts, charts = (
             certificate_facts(setup),
             {chance.title: [_bar(setup, *bar) for bar in BARS if setup.has(bar[-1])]},
         )
     elif setup.is_at(chance) or not measures:
-        headline, readings = "No attack was run.", []
+        headline = "No attack was run."
         model = f"{chance.title} on the clean graph is {setup.mean(chance.score):.1%}"
         if setup.is_at(chance):
             level = setup.mean(chance.level) if isinstance(chance.level, str) else chance.level

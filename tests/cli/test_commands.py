@@ -151,7 +151,7 @@ def test_detect_lists_every_node_by_its_name_as_text(run, small_graph, tmp_path)
     data.save_graph("named.npz", small_graph.replace(node_ids=names))
     status, output, _ = run("detect --dataset=named.npz --out=found")
     suspects = pd.read_csv(tmp_path / "found" / "suspects.csv")
-    assert status == 0 and list(suspects) == ["node", "score", "reason"]
+    assert status == 0 and list(suspects)[:4] == ["node", "score", "reason", "flagged"]
     assert sorted(suspects["node"]) == sorted(f"'{name}" for name in names)
     top = suspects["node"][suspects["score"].idxmax()]
     assert output.splitlines()[1].split()[0] == top[1:].replace("\x1b", "(U+001B)")
