@@ -208,6 +208,7 @@ ATTACKS = {
         name: injecting(getattr(injection, name), attack_steps=4)
         for name in ("imgia", "imgia_e1", "imgia_e2", "greedy", "gnia", "nipa", "tdgia", "gafnc", "pgd")
     },
+    "imgia_sampled": injecting(injection.imgia_sampled, attack_steps=4),
     "make_attacker Backdoor homophily_backdoor": planting(backdoor.homophily_backdoor),
     **{
         name: planting(getattr(backdoor, name))

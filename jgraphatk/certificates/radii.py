@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 from scipy.special import betaincinv
 
 from jgraphatk.certificates.noise import BiSmoothing, SparseSmoothing
-from jgraphatk.errors import check_counts
+from jgraphatk.errors import InputError, check_counts
 from jgraphatk.settings import CertifyConfig
 
 ABSTAIN = -1
@@ -51,7 +51,8 @@ def vote_bounds(
       >>> vote_bounds(np.array([[1000, 0], [510, 490]])).classes.tolist()
       [0, -1]
     """
-    CertifyConfig.check_value("confidence", confidence)
+    if not 0 < confidence < 1:
+        raise InputError(f"`confidence={confidence}` is out of range; it must lie between 0 and 1")
     error, total = (1 - confidence) / (2 * votes.shape[1]), votes.sum(1)
     second, first = np.sort(votes, 1)[:, -2:].T
     lower, upper = (

@@ -10,16 +10,17 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jgraphatk.certificates.locality import check_ignores_strays, receptive_field
 from jgraphatk.certificates.noise import BiSmoothing, Noise, buffer_size
 from jgraphatk.defenses import reweighted
 from jgraphatk.errors import DivergedError, check_counts
 from jgraphatk.graph import Graph, GraphArrays, GraphLike, for_scoring
 from jgraphatk.graph.splits import on_host
 from jgraphatk.keys import bulk_key
+from jgraphatk.models.networks import RowNormalized
 from jgraphatk.sparse import EdgeList, Operator, capacity
 from jgraphatk.sparse.bits import WORD, packed, set_bits
 from jgraphatk.tracing import jit_loop
+from jgraphatk.training.locality import check_ignores_absent_edges, check_ignores_strays, receptive_field
 
 _BATCH_CELLS = 2**22  # Edges × samples that are drawn at once.
 
@@ -42,7 +43,8 @@ def count_votes(
       The votes. Each row sums to `samples`.
 
     Raises:
-      SettingError: under bi-smoothing, for a model that reads nodes to which no path leads.
+      SettingError: for a model that reads edges of weight 0 or, under bi-smoothing, nodes to which no path
+        leads.
 
     Examples:
       >>> from jgraphatk import data, graph as jg, models, training
@@ -54,10 +56,12 @@ def count_votes(
     """
     check_counts(1, samples=samples)
     graph = on_host(graph)
-    arrays, is_local = for_scoring(graph), receptive_field(classifier) is not None
+    arrays = for_scoring(graph)
+    is_plain = receptive_field(classifier) is not None and type(classifier.model) is not RowNormalized
+    check_ignores_absent_edges(classifier, arrays)
     if isinstance(noise, BiSmoothing):
         check_ignores_strays(classifier, arrays)
-    if isinstance(noise, BiSmoothing) and is_local and noise.survival * WORD <= 1:
+    if isinstance(noise, BiSmoothing) and is_plain and noise.survival * WORD <= 1:
         # A row of the padding joins node 0 to itself, and is passed over.
         edges = np.pad(graph.edges, ((0, capacity(len(graph.edges)) - len(graph.edges)), (0, 0)))
         votes, sound = _count_survivors(key, classifier, arrays, edges, noise, samples, _sizes(graph, noise))

@@ -12,7 +12,7 @@ from jgraphatk import data, defenses, training
 from jgraphatk.cli.main import with_flags
 from jgraphatk.cli.tables import align
 from jgraphatk.errors import InputError
-from jgraphatk.graph import UNLABELLED, Graph, split_nodes, subgraph
+from jgraphatk.graph import UNLABELLED, Graph, node_codes, split_nodes, subgraph
 from jgraphatk.models.build import node_model
 from jgraphatk.settings import DataConfig
 from jgraphatk.settings.detect import DetectConfig
@@ -20,6 +20,7 @@ from jgraphatk.settings.methods import NONE
 from jgraphatk.settings.run import InputConfig, OutputConfig
 from jgraphatk.sweeps.files import write_csv, write_output
 from jgraphatk.text import printable
+from jgraphatk.training.trained import was_scaled
 
 SUSPECTS_SHOWN = 10
 
@@ -35,12 +36,14 @@ def detect(config: DetectConfig, source: InputConfig, output: OutputConfig) -> N
     for path in table, cleaned:
         if path.exists() and any(file.samefile(path) for file in inputs):
             raise InputError(f"{path} is an input, and a result would take its place; choose another `out`")
-    graph, trusted = _load(config, source), _load(earlier, source) if earlier else None
+    graph, trusted = _read(config, source), _read(earlier, source) if earlier else None
+    if graph.notes:
+        print(printable(with_flags(f"{config.dataset}: {'; '.join(graph.notes)}")), file=sys.stderr)
     model, basis = _model(config, graph)
     suspects = defenses.rank_suspects(graph, model, false_alarm_rate=config.false_alarm_rate, trusted=trusted)
     write_csv(table, suspects)
     data.save_graph(
-        content := io.BytesIO(), subgraph(graph, suspects["row"][~suspects["flagged"]].to_numpy())
+        content := io.BytesIO(), _as_given(graph, suspects["row"][~suspects["flagged"]], config, source)
     )
     write_output(cleaned, content.getvalue())
 
@@ -50,7 +53,7 @@ def detect(config: DetectConfig, source: InputConfig, output: OutputConfig) -> N
     verdict = (
         f"Flagged {flagged:,} of the {suspects['new'].sum():,} new nodes, at {rate} on the trusted graph."
         if trusted
-        else f"Flagged {flagged:,} nodes, at {rate}. Without --trusted, a clean graph gets as many."
+        else f"Flagged {flagged:,} of the nodes, at {rate}. A clean graph gets as many; see --trusted."
     )
     print(align([["node", "score", "flagged", "reason"], *rows], left=4), end="\n\n")
     print(
@@ -62,13 +65,16 @@ def detect(config: DetectConfig, source: InputConfig, output: OutputConfig) -> N
     )
 
 
-def _load(config: DataConfig, source: InputConfig) -> Graph:
-    graph = data.load(
-        data_dir=source.data_dir, **{name: getattr(config, name) for name in DataConfig.settings()}
-    )
-    if graph.notes:
-        print(printable(with_flags(f"{config.dataset}: {'; '.join(graph.notes)}")), file=sys.stderr)
-    return graph
+def _read(config: DataConfig, source: InputConfig, **changes: str) -> Graph:
+    settings = {name: getattr(config, name) for name in DataConfig.settings()}
+    return data.load(data_dir=source.data_dir, **settings | changes)
+
+
+def _as_given(graph: Graph, kept: Any, config: DataConfig, source: InputConfig) -> Graph:
+    """The graph among some nodes, with the user's own features and not the scaled ones, or with none."""
+    if not graph.has_features:
+        return subgraph(graph, kept).replace(features=node_codes(len(kept)))
+    return subgraph(_read(config, source, scale_features="no") if was_scaled(graph) else graph, kept)
 
 
 def _model(config: DetectConfig, graph: Graph) -> tuple[Any, str]:
@@ -82,12 +88,14 @@ def _model(config: DetectConfig, graph: Graph) -> tuple[Any, str]:
             *given, normalize_features=config.normalize_features
         ), "Your model was used."
     labels = graph.labels[graph.labels != UNLABELLED]
-    if config.model == NONE or len(labels) < _LEAST_LABELS or len(np.unique(labels)) < 2:
+    if config.model == NONE:
+        return None, "No model was used."
+    if len(labels) < _LEAST_LABELS or len(np.unique(labels)) < 2:
         return (
             None,
             f"No model was used. With {_LEAST_LABELS} labels or --weights, far more fake nodes are found.",
         )
     key, share = jax.random.key(0), max(_LABELLED_SHARE * graph.num_nodes, _LEAST_LABELS) / len(labels)
-    split = split_nodes(key, graph, min(share, 0.7), min(share, 0.25))
+    split = split_nodes(key, graph.replace(node_parts=None), min(share, 0.7), min(share, 0.25))
     model = training.fit_nodes(key, node_model(config, graph.num_classes), graph, split)
     return model, printable(f"A {config.model} was trained on {len(split.train):,} of the labels.")

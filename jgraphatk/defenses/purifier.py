@@ -108,7 +108,8 @@ class HostPurifier(Purifier):
 
     def purify(self, key: PRNGKeyArray, graph: GraphArrays) -> GraphArrays:
         if not is_traced():
-            return to_arrays(self.function(key, to_host(graph, self.source)))
+            purified = to_arrays(self.function(key, to_host(graph, self.source)))
+            return purified.replace(is_node=graph.is_node)
         shape = jax.ShapeDtypeStruct(graph.adjacency.entries().values.shape, jnp.bool)
         given = jax.random.key_data(key), jax.lax.stop_gradient(graph)
         return reweighted(graph, jax.pure_callback(self._kept, shape, *given, vmap_method="sequential"))

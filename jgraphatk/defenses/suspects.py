@@ -9,8 +9,8 @@ import numpy as np
 from jgraphatk.defenses.detectors.combined import SIGNS, combine, evidence, standard_scores, suspicion
 from jgraphatk.defenses.ranks import threshold_at
 from jgraphatk.errors import InputError
-from jgraphatk.graph import Graph, GraphLike
-from jgraphatk.graph.pairs import is_among
+from jgraphatk.graph import Graph, GraphLike, hide_nodes
+from jgraphatk.graph.pairs import is_among, unique_pairs
 from jgraphatk.settings.detect import DetectConfig
 
 if TYPE_CHECKING:
@@ -35,8 +35,8 @@ def rank_suspects(
       model: a trained node classifier, with which a node is also judged by how it moves its neighbours.
       false_alarm_rate: the share of the real nodes that may be flagged. Without `trusted`, the threshold is
         set on this graph, so that share of the nodes is flagged even if none is fake.
-      trusted: an earlier `Graph` without fake nodes. The threshold is set on it, and only nodes whose ids
-        it lacks are flagged. Those come first.
+      trusted: an earlier `Graph` without fake nodes. Its ids and edges are read. The threshold is set on
+        it, and only nodes that it lacks are flagged. Those come first.
 
     Returns:
       The columns `node` (the user's id), `score` (see `suspicion`), `reason` (the strongest sign, and the
@@ -67,23 +67,12 @@ def _since(trusted: Graph, graph: GraphLike, model: Any) -> tuple[dict[str, np.n
 
     if not (isinstance(graph, Graph) and isinstance(trusted, Graph)):
         raise InputError("a comparison matches nodes by their ids, so both graphs must be of the type Graph")
-    then, now = (each.num_features * each.has_features for each in (trusted, graph))
-    if then != now:
-        raise InputError(
-            f"the `trusted` graph has {then:,} features and this one {now:,}; give `trusted_features`"
-        )
-    former = pd.Index(trusted.node_names().astype(str)).get_indexer(pd.Index(graph.node_names().astype(str)))
-    if (is_new := former < 0).all():
+    rows = pd.Index(graph.node_names().astype(str)).get_indexer(pd.Index(trusted.node_names().astype(str)))
+    if (is_new := ~np.isin(np.arange(graph.num_nodes), rows)).all():
         raise InputError("the `trusted` graph shares no node id with this one; give an earlier state of it")
-    is_old = ~is_new[graph.edges].any(1)
-    is_old[is_old] = is_among(former[graph.edges[is_old]], trusted.edges)
-    new_edges, usual = (
-        np.bincount(graph.edges[~is_old].ravel(), minlength=graph.num_nodes),
-        suspicion(trusted, model),
-    )
-    columns = {
-        "new": is_new,
-        "new_edges": new_edges,
-        "trusted_score": np.where(is_new, np.nan, usual[former]),
-    }
-    return columns, np.asarray(usual)
+    # Features are scaled as each file is read, so the former graph takes those of the present one.
+    edges = unique_pairs(rows[trusted.edges][(rows[trusted.edges] >= 0).all(1)].astype(np.int32))
+    usual = np.asarray(suspicion(hide_nodes(graph.replace(edges=edges), np.flatnonzero(is_new)), model))
+    new_edges = np.bincount(graph.edges[~is_among(graph.edges, edges)].ravel(), minlength=graph.num_nodes)
+    columns = {"new": is_new, "new_edges": new_edges, "trusted_score": np.where(is_new, np.nan, usual)}
+    return columns, usual[~is_new]

@@ -24,13 +24,12 @@ from jgraphatk.certificates import (
     injection_radii,
     vote_bounds,
 )
-from jgraphatk.certificates.locality import receptive_field
 from jgraphatk.certificates.radii import ABSTAIN
 from jgraphatk.defenses.pipeline import member_key
 from jgraphatk.evaluation.metrics import finite, share
 from jgraphatk.evaluation.node_victims import NodeVictims, split_arrays
 from jgraphatk.evaluation.stages import Stages
-from jgraphatk.evaluation.trial import Context, Trial, start
+from jgraphatk.evaluation.trial import Trial, start
 from jgraphatk.graph import (
     Graph,
     GraphArrays,
@@ -45,6 +44,7 @@ from jgraphatk.graph.pairs import is_among
 from jgraphatk.keys import host_rng
 from jgraphatk.settings import CertifyConfig
 from jgraphatk.settings.methods import NONE
+from jgraphatk.training.locality import receptive_field
 
 _LONGEST_CURVE = 200  # Flips up to which the report's curve is followed, if the budget is below that.
 
@@ -89,7 +89,7 @@ def certify_trial(graph: Graph, config: CertifyConfig, seed: int, stages: Stages
             "confidence_per_node": f"{100 * config.confidence:.12g}%",
         }
         if isinstance(noise, BiSmoothing) and len(right):
-            record |= stage("collective", None, lambda: _collective(context, base, noise, votes, right))
+            record |= stage("collective", None, lambda: _collective(victims, base, noise, votes, right))
         samples, attacked = {"radii": radii, "test_nodes": np.array(len(split.test))}, graph
         if config.attack != NONE:
             attacked, race = stage("attack", None, lambda: _attack(victims, base, noise.survival))
@@ -123,12 +123,14 @@ def _radii(config: CertifyConfig, noise: Any, bounds: VoteBounds) -> tuple[str, 
 
 
 def _collective(
-    context: Context, base: Any, noise: BiSmoothing, votes: np.ndarray, right: np.ndarray
+    victims: NodeVictims, base: Any, noise: BiSmoothing, votes: np.ndarray, right: np.ndarray
 ) -> dict[str, Any]:
-    """The shares of some right test nodes that are certified, with the confidence divided among them."""
+    """The shares of some right test nodes that are certified."""
+    context, split = victims
     config, hops = context.config, receptive_field(base)
     targets = host_rng(context.key("targets")).permutation(right)[: config.num_targets]
-    bounds = vote_bounds(votes, 1 - max(1e-12, (1 - config.confidence) / len(targets)))
+    # The votes have decided which nodes are right, so the bounds must hold for all test nodes at once.
+    bounds = vote_bounds(votes, 1 - (1 - config.confidence) / len(split.test))
     radii = injection_radii(bounds, noise, config.edges_per_fake)[targets]
     columns = {"targets": len(targets), "certified_singly": share(radii >= config.fake_nodes)}
     if hops is None or noise.survival == 1:

@@ -27,6 +27,7 @@ from jgraphatk.graph import (
 from jgraphatk.models.build import node_model
 from jgraphatk.settings.classifiers import INDUCTIVE
 from jgraphatk.training import fit_nodes, load_trained
+from jgraphatk.training.locality import check_ignores_absent_edges
 
 Logits = Float[np.ndarray, "n classes"]
 
@@ -72,7 +73,10 @@ class NodeVictims(NamedTuple):
 
     def clean(self, score: Callable[[Pipeline], Any]) -> tuple[Pipeline, Any, Any]:
         """The pipeline without any attack, its scores, and those that it would have without its defence."""
-        return self.context.clean(self.fitter(), self.visible(), score)
+        pipeline, defended, plain = self.context.clean(self.fitter(), self.visible(), score)
+        if self.is_inductive and "model" in self.context.config.own_methods:
+            check_ignores_absent_edges(pipeline.member(0), self.context.on_device(self.context.graph))
+        return pipeline, defended, plain
 
     def poisoned(self, injection: Injection, key: PRNGKeyArray | None = None) -> Pipeline:
         """The pipeline trained on the attacked graph. With a key, it starts from other weights."""

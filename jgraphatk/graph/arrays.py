@@ -144,7 +144,7 @@ def to_host(graph: GraphArrays, like: Graph | None = None) -> Graph:
     labels = unlabelled if graph.labels is None else np.asarray(graph.labels)
     if like is None:
         return Graph(edges, as_scipy(graph.features), labels, sides=jax.device_get(graph.sides))
-    labels = np.concatenate([like.labels, labels[like.num_nodes :]])
+    labels = np.where(graph.is_node, np.concatenate([like.labels, labels[like.num_nodes :]]), unlabelled)
     # `like` may be the whole graph, whose held-out edges must not reach whoever is shown a training graph.
     like = like.replace(num_fake_nodes=graph.num_nodes - like.num_original_nodes, held_out_edges=None)
     return like.replace(edges=edges, features=as_scipy(graph.features), labels=labels)

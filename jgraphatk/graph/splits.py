@@ -179,7 +179,10 @@ def split_by_class(key: PRNGKeyArray, graph: GraphLike, *, index: int | None = N
         return [rest[::2][:_LABELS_PER_CLASS], rest[1::2][:_LABELS_PER_CLASS], test]
 
     by_part = zip(*map(parts, range(graph.num_classes)), strict=True)
-    return NodeSplit(*(np.sort(np.concatenate(part)) for part in by_part))
+    split = NodeSplit(*(np.sort(np.concatenate(part)) for part in by_part))
+    if not len(split.val):
+        raise InputError("an inductive split needs a class of at least 3 labelled nodes, and all have fewer")
+    return split
 
 
 def poison_links(split: LinkSplit, injection: Injection) -> LinkSplit:

@@ -71,5 +71,6 @@ def _refuse(primals: Any, tangents: Any) -> NoReturn:
     # A gradient of zero would make a white-box attack fail in silence, and the model look robust.
     raise SettingError(
         "this model does not use the weights in a GraphsTuple's `edges`, so it has no gradient to its edges; "
-        "attack it by transfer (leave out `access`), or multiply its messages by those weights"
+        "multiply its messages by those weights, or attack it by transfer (leave out `access`) and do not "
+        "train it adversarially"
     )

@@ -41,8 +41,8 @@ def certificate_facts(setup: Setup) -> list[tuple[str, str]]:
         * setup.has("accuracy_attacked"),
         "MLP": f"It gets {mlp:.1%}. The certificate differs by {lead}.",
         "Its price": f"With no attack, smoothing moved the accuracy by {price}.",
-        "Collectively": f"No one attack can change {setup.mean('certified_collectively'):.1%} of "
-        f"{setup.mean('targets'):,.0f} right test nodes, with a confidence of {confidence} for all at once."
-        * setup.has("certified_collectively"),
+        "Collectively": f"Under any one attack, at least {setup.mean('certified_collectively'):.1%} of "
+        f"{setup.mean('targets'):,.0f} right test nodes keep their class, with a confidence of "
+        f"{confidence} for all at once." * setup.has("certified_collectively"),
     }
     return [(topic, text) for topic, text in facts.items() if text]

@@ -87,7 +87,7 @@ class CertifyConfig(VictimConfig):
     )
     samples: int = setting(10_000, "noisy graphs that vote", "smoothing", low=1, high=1e9)
     confidence: float = setting(
-        0.99, "the chance that a certificate holds", "smoothing", low=0.5, high=1 - 1e-12
+        0.99, "the chance that a certificate holds", "smoothing", low=0.5, high=0.999999
     )
 
     def __post_init__(self) -> None:

@@ -39,7 +39,8 @@ CLASSIFIERS = {
 }
 
 
-def _is_trained(values: Mapping[str, Any]) -> bool:
+def is_trained_model(values: Mapping[str, Any]) -> bool:
+    """Whether these settings give a model that has its weights."""
     return values.get("weights") is not None or any(
         map(has_weights, getattr(values.get("model"), "links", ()))
     )
@@ -58,7 +59,7 @@ def with_adversary(path: str, summary: str, ratio: float, steps: int) -> dict[st
 
 
 def _training_setting(name: str) -> Any:
-    return schedule_setting(NODE_SCHEDULE, name, when=lambda values: not _is_trained(values))
+    return schedule_setting(NODE_SCHEDULE, name, when=lambda values: not is_trained_model(values))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -81,20 +82,20 @@ class ModelConfig(Config):
     @classmethod
     def implied(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         """A trained model needs the features as they are."""
-        keeps_features = _is_trained(given) and "scale_features" in cls.applicable(given)
+        keeps_features = is_trained_model(given) and "scale_features" in cls.applicable(given)
         return super().implied(given) | ({"scale_features": "no"} if keeps_features else {})
 
     @property
     def is_trained(self) -> bool:
         """Whether the victim comes with its weights, so that no trial trains it."""
-        return _is_trained(vars(self))
+        return is_trained_model(vars(self))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class VictimConfig(ModelConfig, TrialConfig):
     """A node classifier and its training."""
 
-    protocol: str = protocol_setting("transductive", when=lambda values: not _is_trained(values))
+    protocol: str = protocol_setting("transductive", when=lambda values: not is_trained_model(values))
     max_epochs: int = _training_setting("max_epochs")
     patience: int = _training_setting("patience")
     learning_rate: float = _training_setting("learning_rate")

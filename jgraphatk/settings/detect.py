@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from jgraphatk.settings.classifiers import CLASSIFIERS, ModelConfig
+from jgraphatk.settings.classifiers import CLASSIFIERS, ModelConfig, is_trained_model
 from jgraphatk.settings.config import method_setting, setting
 from jgraphatk.settings.data import DataConfig
 from jgraphatk.settings.methods import NONE, Method
@@ -23,25 +23,19 @@ class DetectConfig(ModelConfig, DataConfig):
         "model",
         low=2,
         high=10_000,
-        when=lambda values: values["weights"] is not None,
+        when=is_trained_model,
     )
     false_alarm_rate: float = setting(
         0.01, "the share of real nodes that may be flagged", "verdict", low=0, high=0.5
     )
     trusted: str | None = setting(None, "an earlier state of the graph without fake nodes", "verdict")
-    trusted_features: str | None = setting(
-        None,
-        "its `features`, if it needs a file of them",
-        "verdict",
-        when=lambda values: values["trusted"] is not None,
-    )
 
     @property
     def trusted_data(self) -> DataConfig | None:
-        """How the trusted graph is read: as this one is, but for the labels and the splits."""
+        """How the trusted graph is read: its edges as this one's are, and nothing else."""
         if self.trusted is None:
             return None
         given = {name: getattr(self, name) for name in DataConfig.settings()}
-        given |= dict.fromkeys(("labels", "node_split", "edge_split"))
-        given |= {"dataset": self.trusted, "features": self.trusted_features}
+        given |= dict.fromkeys(("features", "labels", "label_column", "node_split", "edge_split"))
+        given |= {"dataset": self.trusted, "largest_component": False}
         return DataConfig(**{name: given[name] for name in DataConfig.applicable(given)})

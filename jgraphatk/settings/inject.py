@@ -22,6 +22,9 @@ INJECTION_ATTACKS = {
     "imgia": Method("jgraphatk.attacks.injection.imgia:imgia", "sampled features, learnt links", _IMGIA),
     "imgia_e1": Method("jgraphatk.attacks.injection.imgia:imgia_e1", "learnt features, random links", _IMGIA),
     "imgia_e2": Method("jgraphatk.attacks.injection.imgia:imgia_e2", "learnt features and links", _IMGIA),
+    "imgia_sampled": Method(
+        "jgraphatk.attacks.injection.imgia:imgia_sampled", "ours: the sampled features are kept", _IMGIA
+    ),
     "random": Method("jgraphatk.attacks.injection.random:random_injection", "the control", adapts=False),
     "gnia": Method("jgraphatk.attacks.injection.gnia:gnia", "a trained generator", {"attack_steps": 200}),
     "nipa": Method("jgraphatk.attacks.injection.nipa:nipa", "hierarchical Q-learning", {"attack_steps": 600}),

@@ -76,6 +76,11 @@ def is_slow(victim: Any) -> bool:
     return any(map(is_one, jax.tree.leaves(victim, is_leaf=is_one)))
 
 
+def was_scaled(graph: Graph) -> bool:
+    """Whether reading has rescaled the graph's features."""
+    return any(map(_SCALING.search, graph.notes))
+
+
 def _from_pytorch(model: Any, graph: Graph, path: Path | None, normalize_features: bool) -> Any:
     if path is None and not ("torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)):
         raise SettingError("give a trained PyTorch module or a Classifier, or a model and its `weights`")
@@ -88,7 +93,7 @@ def _from_pytorch(model: Any, graph: Graph, path: Path | None, normalize_feature
 
 def _refuse_changes(graph: Graph) -> None:
     """The figures of a model on another graph than its own would be nobody's."""
-    if any(map(_SCALING.search, graph.notes)):
+    if was_scaled(graph):
         raise SettingError(
             "the features were rescaled as the graph was read, and a trained model needs them as they were "
             "in training; read it with `scale_features=no`, or give the scaled graph as save_graph writes it"

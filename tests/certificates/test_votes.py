@@ -8,10 +8,10 @@ from scipy.stats import chisquare
 
 from jgraphatk import models
 from jgraphatk.certificates import BiSmoothing, SparseSmoothing, count_votes, noise, votes
-from jgraphatk.certificates.locality import receptive_field
 from jgraphatk.errors import DivergedError, SettingError
 from jgraphatk.graph import attach_edges, make_graph, to_arrays
 from jgraphatk.training import Classifier
+from jgraphatk.training.locality import receptive_field
 from tests.certificates import oracles
 
 KEY, RNG = jax.random.key(0), np.random.default_rng(3)
@@ -71,6 +71,16 @@ def test_a_model_that_reads_the_whole_graph_gets_no_certificate_against_fake_nod
 
     with pytest.raises(SettingError, match="no path leads"):
         count_votes(KEY, jax.tree_util.Partial(centred), GRAPH, BiSmoothing(), 10)
+
+
+@pytest.mark.parametrize("law", [BiSmoothing(), SparseSmoothing()], ids=["bi", "sparse"])
+def test_a_model_that_reads_deleted_edges_gets_no_certificate(law):
+    def unweighted(graph):
+        (rows, columns, _), own = graph.adjacency.entries(), graph.features @ jnp.eye(3)
+        return own.at[rows].add(own[columns])
+
+    with pytest.raises(SettingError, match="whose weight is 0"):
+        count_votes(KEY, jax.tree_util.Partial(unweighted), GRAPH, law, 10)
 
 
 @pytest.mark.parametrize("make", [models.gcn, models.sage, models.gat, models.Sgc])

@@ -73,6 +73,19 @@ def test_a_trusted_graph_sets_the_threshold_and_clears_its_own_nodes(detect, sce
     assert table.new_edges.tolist() == gained[table.row].tolist()
 
 
+def test_tables_are_compared_by_id_and_cleaned_in_their_own_units(run):
+    rng, ring = np.random.default_rng(0), [(f"u{row}", f"u{(row + 1) % 60}") for row in range(60)]
+    nodes = pd.DataFrame(rng.normal(50, 9, (61, 2)).round(), columns=["age", "posts"])
+    nodes.set_axis([*(first for first, _ in ring), "a_new"]).to_csv("nodes.csv", index_label="id")
+    for name, edges in ("before", ring), ("now", [*ring, *(("a_new", f"u{row}") for row in range(60))]):
+        pd.DataFrame(edges, columns=["source", "target"]).to_csv(f"{name}.csv", index=False)
+    for flags in ["--features=nodes.csv"], []:
+        assert "Flagged 1 of the 1 new" in run("detect --dataset=now.csv --trusted=before.csv", *flags)[1]
+        cleaned = data.load("out/cleaned.npz", scale_features="no")
+        assert (cleaned.num_nodes, len(cleaned.edges), cleaned.has_features) == (60, 60, bool(flags))
+        assert not flags or sorted(cleaned.features.toarray()[:, 0]) == sorted(nodes.age[:60])
+
+
 def test_a_trained_model_needs_no_labels(detect, scene, run):
     _, model, graph = scene
     data.save_graph("now.npz", graph.replace(labels=np.full(605, -1)))
@@ -87,7 +100,6 @@ def test_a_trained_model_needs_no_labels(detect, scene, run):
     [
         ("--dataset=out/cleaned.npz", "is an input"),
         ("--trusted=out/cleaned.npz", "is an input"),
-        ("--trusted=synthetic:200", "give --trusted_features"),
         ("--trusted=strangers.npz", "shares no node id"),
     ],
 )

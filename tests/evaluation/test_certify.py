@@ -75,7 +75,7 @@ def test_a_sweep_gives_both_bounds_and_draws_them(tmp_path):
     assert not many.accuracy_certified.any() and not many.certified_singly.any()
     assert (many.certified_collectively > 0.8).all()
     page = write_report(tmp_path).read_text("utf-8")
-    assert "each with a confidence of 99%" in page and "below that of an MLP" in page
+    assert "each with a confidence of 99%" in page and "not clearly above that of an MLP" in page
     assert (tmp_path / "report" / "certify-bounds.pdf").exists()
 
 

@@ -6,6 +6,8 @@ import pytest
 import scipy.sparse as sp
 
 from jgraphatk import graph as jg
+from jgraphatk.defenses import Defense
+from jgraphatk.errors import SettingError
 from jgraphatk.evaluation import flip_trial, inject_trial, node_backdoor_trial
 from jgraphatk.settings import FlipConfig, InjectConfig, NodeBackdoorConfig
 from jgraphatk.training import fit_nodes
@@ -65,6 +67,24 @@ def test_no_training_sees_a_test_node(small_graph, monkeypatch, defense, threat)
         assert not adjacency[split.test].any() and not features[split.test].any()
         assert (np.asarray(graph.labels)[split.test] == -1).all()
         assert not (sp.csr_array(adjacency[stays][:, stays]) != small_graph.adjacency[stays][:, stays]).nnz
+
+
+def test_a_purifier_on_the_host_sees_no_test_label(small_graph):
+    shown = []
+    defense = Defense(training=lambda key, graph: shown.append(graph.labels) or graph)
+    trial = flip_trial(small_graph, FlipConfig(attack="none", protocol="inductive", defense=defense), 0)
+    assert np.flatnonzero(shown[0] == -1).tolist() == trial.arrays["idx_test"].tolist()
+
+
+def test_a_model_from_which_no_edge_can_be_hidden_is_refused(small_graph):
+    def unweighted(params, graph):
+        (rows, columns, _), own = graph.adjacency.entries(), graph.features @ params["kernel"]
+        return own.at[rows].add(own[columns])
+
+    with pytest.raises(SettingError, match="whose weight is 0"):
+        flip_trial(
+            small_graph, FlipConfig(model=(memorise, unweighted), attack="none", protocol="inductive"), 0
+        )
 
 
 def test_an_inductive_ratio_counts_the_edges_at_the_test_nodes(small_graph):

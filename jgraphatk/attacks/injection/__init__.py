@@ -5,7 +5,7 @@ from jgraphatk.attacks.injection.afgsm import afgsm
 from jgraphatk.attacks.injection.gafnc import gafnc
 from jgraphatk.attacks.injection.gnia import gnia
 from jgraphatk.attacks.injection.greedy import greedy
-from jgraphatk.attacks.injection.imgia import imgia, imgia_e1, imgia_e2
+from jgraphatk.attacks.injection.imgia import imgia, imgia_e1, imgia_e2, imgia_sampled
 from jgraphatk.attacks.injection.lpgia import lpgia
 from jgraphatk.attacks.injection.nipa import nipa
 from jgraphatk.attacks.injection.pgd import pgd
@@ -26,6 +26,7 @@ __all__ = [
     "imgia",
     "imgia_e1",
     "imgia_e2",
+    "imgia_sampled",
     "lpgia",
     "make_problem",
     "nipa",

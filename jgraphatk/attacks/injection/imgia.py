@@ -101,10 +101,40 @@ def imgia_e2(
     return _imgia(key, problem, attack_steps, attack_loss, homophily_weight, (LINK_STEP, FEATURE_STEP))
 
 
-def _imgia(
-    key: PRNGKeyArray, problem: Problem, steps: int, loss: str, weight: float, sizes: tuple[float, float]
+@attack
+def imgia_sampled(
+    key: PRNGKeyArray,
+    problem: Problem,
+    *,
+    attack_steps: int = 200,
+    attack_loss: str = "tanh_margin",
+    homophily_weight: float = 1.0,
 ) -> Injection:
-    """Generation with these step sizes for links and features, then adjustment, which moves features too."""
+    """Our ablation of `imgia`: the sampled features stay, and the adjustment moves only the links.
+
+    Args:
+      key: for the attack's random draws.
+      problem: the victim, the graph, the targets and the budget.
+      attack_steps: gradient steps, half for generation and half for adjustment.
+      attack_loss: "tanh_margin", "probability_margin" or "cross_entropy".
+      homophily_weight: λ.
+
+    Returns:
+      The fake nodes and their edges. Its `losses` are minus the relaxed objective before each step.
+    """
+    return _imgia(key, problem, attack_steps, attack_loss, homophily_weight, (LINK_STEP, 0), adjusting=0)
+
+
+def _imgia(
+    key: PRNGKeyArray,
+    problem: Problem,
+    steps: int,
+    loss: str,
+    weight: float,
+    sizes: tuple[float, float],
+    adjusting: float = FEATURE_STEP,
+) -> Injection:
+    """Generation with these step sizes for links and features, then adjustment with its own for features."""
     feature_key, link_key, generation_key, adjustment_key = jax.random.split(key, 4)
     # The cosine is blind to scale, so nothing else would keep continuous rows as short as real ones.
     typical_length = jnp.sqrt(column_moment(problem.graph.features, 2).sum())
@@ -112,5 +142,6 @@ def _imgia(
     link_step, anywhere = sizes[0], problem.graph.is_node
     mask = Mask.uniform(link_key, problem) if link_step else random_links(link_key, problem, anywhere)
     first = ascend(generation_key, problem, Fakes(mask, features), steps // 2, LOSSES[loss], 0, *sizes)
-    second = ascend(adjustment_key, problem, first.best, steps - steps // 2, LOSSES[loss], weight, link_step)
+    rest = steps - steps // 2
+    second = ascend(adjustment_key, problem, first.best, rest, LOSSES[loss], weight, link_step, adjusting)
     return second.best.injection(problem, jnp.concatenate([first.losses, second.losses]))

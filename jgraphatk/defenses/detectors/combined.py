@@ -76,7 +76,9 @@ def standard_scores(
     if homophily is None and arrays.has_features:
         homophily = node_homophily(arrays)
     scores = dict(zip(names, _standard_scores(arrays, homophily, names), strict=True))
-    return scores if model is None else scores | {"influence": _standardize(influence(arrays, model))}
+    if model is not None:
+        scores["influence"] = _standardize(jnp.where(arrays.is_node, influence(arrays, model), jnp.nan))
+    return scores
 
 
 _standardize = jax.jit(standardize)

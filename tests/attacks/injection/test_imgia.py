@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from jgraphatk.attacks.injection import imgia, imgia_e1, make_problem, random_injection
+from jgraphatk.attacks.injection import imgia, imgia_e1, imgia_sampled, make_problem, random_injection
 from jgraphatk.attacks.injection.features import normal_features
 from jgraphatk.graph import inject, split_nodes
 
@@ -32,6 +32,12 @@ def test_it_beats_random_injection_and_its_variant_with_random_links(small_graph
     )
     assert full < random - 0.05
     assert full < e1 < random
+
+
+def test_the_ablation_keeps_features_that_no_victim_chose(small_graph, problem):
+    other = problem.replace(labels=(problem.labels + 1) % small_graph.num_classes)
+    kept, moved = ([f(KEY, each).features for each in (problem, other)] for f in (imgia_sampled, imgia))
+    assert np.array_equal(*kept) and np.any(kept[0]) and not np.array_equal(*moved)
 
 
 def test_homophily_rises_with_its_weight(small_graph, problem):
