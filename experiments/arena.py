@@ -35,10 +35,11 @@ CALIBRATED = {"ASR at 5% FPR": "asr_at_fpr5"}
 
 WORST: dict[str, Any] = {"largest_component": True, "attack": "worst"}
 FLOOR: dict[str, Any] = {"largest_component": True, "attack": "none", "model": "mlp"}
+RIVALS = WORST | {"model": ["gcn", "bounded"]}
 GRAPH_MODELS = [name for name in CLASSIFIERS if name != "mlp"]
 BEFORE_AND_AFTER = {"clean": "accuracy_clean", "attacked": "accuracy_attacked"}
 CORAS: dict[str, Any] = {"dataset": ["cora", "cora_ml"]}
-CITATIONS: dict[str, Any] = {"dataset": ["cora", "citeseer", "cora_ml", "pubmed"]}
+CITATIONS = [{"dataset": name} for name in ("cora", "citeseer", "cora_ml", "pubmed")]
 INDUCTIVE: dict[str, Any] = {"dataset": ["cora", "citeseer"], "protocol": "inductive"}
 FLIPPED = INDUCTIVE | WORST | {"edge_ratio": 0.1}
 SMOOTHED = {"plain": "accuracy_clean", "smoothed": "accuracy_smoothed", "certified": "accuracy_certified"}
@@ -48,8 +49,8 @@ EXHIBITS: list[Exhibit | Special] = [
             [CORAS | WORST | {"model": GRAPH_MODELS}, CORAS | WORST | {"defense": list(INJECTION_DEFENSES)},
              CORAS | FLOOR], ["model", "defense"], ["dataset"], BEFORE_AND_AFTER),
     Exhibit("bounded", "Our bounded model beside a GCN", InjectConfig,
-            [CITATIONS | WORST | {"model": ["gcn", "bounded"]}], ["dataset", "model"], [],
-            BEFORE_AND_AFTER | DROP),
+            [graph | models for graph in CITATIONS for models in (RIVALS, FLOOR)],
+            ["dataset", "model"], [], BEFORE_AND_AFTER | DROP),
     Exhibit("inductive", "Inductive flips", FlipConfig,
             [FLIPPED | {"model": ["gcn", "bounded"]},
              FLIPPED | {"model": ["gprgnn", "bounded"], "defense": "adversarial"},

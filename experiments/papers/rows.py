@@ -10,8 +10,8 @@ from jgraphatk.settings import TASKS
 
 _FOLDER = Path(__file__).parent.parent / "results"
 _FIGURES = (
-    r"^(auc_|bpd|asr|poison_gain|accuracy_|target_success|homophily_[srf]|detect_|injected_|defense_cost"
-    r"|certified_(singly|collectively))"
+    r"^(auc_|bpd|asr|poison_gain|accuracy_(?!majority)|target_success|homophily_[srf]|detect_|injected_"
+    r"|defense_cost|certified_(singly|collectively))"
 )
 _KEY = ["command", "seed"]
 

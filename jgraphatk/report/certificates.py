@@ -12,6 +12,7 @@ BARS = (  # Each with its label, its role and its column.
     ("MLP, any budget", "baseline", "accuracy_mlp"),
 )
 
+_PRINTED = 0.0005  # A smaller lead, such as one node in every seed, is printed as 0.0 points.
 _VERDICTS = {
     +1: "The certified accuracy is above that of an MLP, which no attack can move.",
     0: "The certified accuracy is not clearly above that of an MLP, which no attack can move.",
@@ -21,7 +22,8 @@ _VERDICTS = {
 
 def certificate_headline(setup: Setup) -> str:
     """A certificate is worth only what it adds to a model that ignores the edges."""
-    return _VERDICTS[setup.difference(CERTIFIED, "accuracy_mlp").sign]
+    lead = setup.difference(CERTIFIED, "accuracy_mlp")
+    return _VERDICTS[lead.sign * (abs(lead.mean) >= _PRINTED)]
 
 
 def certificate_facts(setup: Setup) -> list[tuple[str, str]]:

@@ -14,7 +14,7 @@ from experiments.papers.exhibits import Exhibit, Scope
 from experiments.papers.layout import lay_out
 from jgraphatk.cli import flags
 from jgraphatk.settings import TASKS, BackdoorConfig
-from jgraphatk.sweeps import grid
+from jgraphatk.sweeps import grid, sweep
 
 ROOT = Path(__file__).parents[2]
 BINARIES = {"hgb": hgb, "imgia": imgia, "arena": arena}
@@ -43,12 +43,34 @@ def test_a_table_by_hand(tmp_path):
     )
 
 
+def config_of(command):
+    task, *arguments = command.split()
+    kind = TASKS[task].config
+    [config] = grid(kind, **flags.axes(kind, flags.parse(task, [kind], arguments)))
+    return config
+
+
 def test_each_recorded_command_means_the_same_settings_today():
     for command in {*rows.recorded()["command"], *(command for command, _ in rows.reported())}:
-        task, *arguments = command.split()
-        kind = TASKS[task].config
-        [config] = grid(kind, **flags.axes(kind, flags.parse(task, [kind], arguments)))
-        assert rows.command(task, config.resolved()) == command
+        config = config_of(command)
+        assert rows.command(config.task, config.resolved()) == command
+
+
+@pytest.mark.parametrize(
+    ("command", "figures"),
+    [
+        ("backdoor --dataset=cora", ["auc_clean", "auc_backdoored", "asr", "asr_no_trigger"]),
+        (
+            "certify --dataset=citeseer --largest_component=True --attack=none --edges_per_fake=4",
+            ["accuracy_clean", "accuracy_smoothed", "accuracy_certified", "accuracy_mlp"],
+        ),
+    ],
+)
+def test_a_recorded_row_comes_out_again(command, figures, real_data, tmp_path):
+    [again] = sweep(config_of(command), out=tmp_path, seeds=1)[figures].to_numpy()
+    recorded = rows.recorded().set_index(["command", "seed"]).loc[(command, 0), figures]
+    # Other hardware rounds sums differently, which can move the epoch at which a training stops.
+    assert list(again) == pytest.approx(list(recorded), abs=0.01)
 
 
 @pytest.mark.parametrize("name", BINARIES)
