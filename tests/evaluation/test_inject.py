@@ -49,11 +49,11 @@ def test_one_attack_serves_other_victims_and_threats(run):
 def test_poisoning_trains_on_the_injected_graph(run, monkeypatch):
     evaded, sizes = run().record, []
 
-    def counted(key, model, graph, *rest):
+    def counted(key, model, graph, *rest, **options):
         sizes.append(graph.num_nodes)
-        return fit_nodes(key, model, graph, *rest)
+        return fit_nodes(key, model, graph, *rest, **options)
 
-    monkeypatch.setattr("jgraphatk.evaluation.classification.fit_nodes", counted)
+    monkeypatch.setattr("jgraphatk.evaluation.node_victims.fit_nodes", counted)
     run()
     assert sizes == []
     assert run(threat="poisoning").record["accuracy_clean"] == evaded["accuracy_clean"]

@@ -14,7 +14,7 @@ from flax import nnx
 from jgraphatk.defenses import Defense
 from jgraphatk.errors import InputError
 from jgraphatk.settings import BackdoorConfig, InjectConfig
-from jgraphatk.settings.defenses import DEFENSES
+from jgraphatk.settings.inject import INJECTION_DEFENSES
 from jgraphatk.sweeps import grid, label_columns, sweep
 from jgraphatk.sweeps.jobs import plan
 from jgraphatk.sweeps.store import as_table
@@ -111,7 +111,8 @@ def test_a_sweep_names_a_wrong_keyword_and_help_shows_a_configs_fields():
 
 def test_each_link_of_a_chain_gets_the_settings_that_it_takes(monkeypatch):
     for name in ("prune", "jaccard", "screen"):
-        monkeypatch.setitem(DEFENSES, name, dataclasses.replace(DEFENSES[name], path="builtins:dict"))
+        echo = dataclasses.replace(INJECTION_DEFENSES[name], path="builtins:dict")
+        monkeypatch.setitem(INJECTION_DEFENSES, name, echo)
     monkeypatch.setattr("jgraphatk.defenses.chain", lambda *links: links)
 
     def mine(similarity_threshold=None, keep=1):
