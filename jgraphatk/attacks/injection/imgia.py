@@ -50,7 +50,7 @@ def imgia(
       >>> fake.features.shape, len(fake.used_edges()), fake.losses.shape
       ((1, 2), 1, (20,))
     """
-    return _imgia(key, problem, attack_steps, attack_loss, homophily_weight, (LINK_STEP, 0))
+    return _imgia(key, problem, attack_steps, attack_loss, homophily_weight)
 
 
 @attack
@@ -74,7 +74,7 @@ def imgia_e1(
     Returns:
       The fake nodes and their edges. Its `losses` are minus the relaxed objective before each step.
     """
-    return _imgia(key, problem, attack_steps, attack_loss, homophily_weight, (0, FEATURE_STEP))
+    return _imgia(key, problem, attack_steps, attack_loss, homophily_weight, links=0, generating=FEATURE_STEP)
 
 
 @attack
@@ -98,7 +98,7 @@ def imgia_e2(
     Returns:
       The fake nodes and their edges. Its `losses` are minus the relaxed objective before each step.
     """
-    return _imgia(key, problem, attack_steps, attack_loss, homophily_weight, (LINK_STEP, FEATURE_STEP))
+    return _imgia(key, problem, attack_steps, attack_loss, homophily_weight, generating=FEATURE_STEP)
 
 
 @attack
@@ -122,7 +122,7 @@ def imgia_sampled(
     Returns:
       The fake nodes and their edges. Its `losses` are minus the relaxed objective before each step.
     """
-    return _imgia(key, problem, attack_steps, attack_loss, homophily_weight, (LINK_STEP, 0), adjusting=0)
+    return _imgia(key, problem, attack_steps, attack_loss, homophily_weight, adjusting=0)
 
 
 def _imgia(
@@ -131,17 +131,19 @@ def _imgia(
     steps: int,
     loss: str,
     weight: float,
-    sizes: tuple[float, float],
+    links: float = LINK_STEP,
+    generating: float = 0,
     adjusting: float = FEATURE_STEP,
 ) -> Injection:
-    """Generation with these step sizes for links and features, then adjustment with its own for features."""
+    """Generation, then adjustment. The last three are the step sizes of links, and of features in each."""
     feature_key, link_key, generation_key, adjustment_key = jax.random.split(key, 4)
     # The cosine is blind to scale, so nothing else would keep continuous rows as short as real ones.
     typical_length = jnp.sqrt(column_moment(problem.graph.features, 2).sum())
     features = Features.starting_at(normal_features(feature_key, problem), problem, typical_length)
-    link_step, anywhere = sizes[0], problem.graph.is_node
-    mask = Mask.uniform(link_key, problem) if link_step else random_links(link_key, problem, anywhere)
-    first = ascend(generation_key, problem, Fakes(mask, features), steps // 2, LOSSES[loss], 0, *sizes)
-    rest = steps - steps // 2
-    second = ascend(adjustment_key, problem, first.best, rest, LOSSES[loss], weight, link_step, adjusting)
+    mask = (
+        Mask.uniform(link_key, problem) if links else random_links(link_key, problem, problem.graph.is_node)
+    )
+    half, harm = steps // 2, LOSSES[loss]
+    first = ascend(generation_key, problem, Fakes(mask, features), half, harm, 0, links, generating)
+    second = ascend(adjustment_key, problem, first.best, steps - half, harm, weight, links, adjusting)
     return second.best.injection(problem, jnp.concatenate([first.losses, second.losses]))
